@@ -1,0 +1,12 @@
+# MMDetection's Faster R-CNN, COCO 1x, on the faster modules. The twin of faster_rcnn_augfpn_r50.py.
+_base_ = 'mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py'
+custom_imports = dict(imports=['mmdet_augfpn'])
+
+fast_targets = dict(assigner=dict(type='FastMaxIoUAssigner'), sampler=dict(type='FastRandomSampler'))
+model = dict(
+    backbone=dict(type='FastResNet', init_cfg=dict(type='HubWeights', checkpoint='timm/resnet50.tv_in1k')),
+    rpn_head=dict(type='FastRPNHead'),
+    roi_head=dict(bbox_roi_extractor=dict(type='FastRoIExtractor', roi_layer=dict(sampling_ratio=2))),
+    train_cfg=dict(rpn=fast_targets, rcnn=fast_targets),
+)
+default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'))

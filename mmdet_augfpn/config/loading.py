@@ -1,0 +1,63 @@
+"""Finds a config by path, zoo name or `mmdet::` name."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import mmdet
+from mmengine import Config
+
+_PACKAGE = Path(__file__).parents[1]
+ZOO = _PACKAGE / 'zoo' if (_PACKAGE / 'zoo').is_dir() else _PACKAGE.parent / 'configs'  # a wheel, or a checkout
+STOCK = Path(mmdet.__file__).parent / '.mim' / 'configs'
+
+
+def config_path(name: str | Path) -> Path:
+    name = str(name)
+    places = [STOCK / name[7:]] if name.startswith('mmdet::') else [Path(name), ZOO / name.removeprefix('configs/')]
+    for place in places:
+        for path in (place, Path(f'{place}.py')):
+            if path.is_file():
+                return path.absolute()
+    zoo = ', '.join(sorted(path.stem for path in ZOO.glob('*.py')))
+    raise FileNotFoundError(f'There is no config {name}. Give a path, mmdet::FOLDER/NAME.py, or one of: {zoo}.')
+
+
+def load_config(source: Config | str | Path, options: dict | None = None) -> Config:
+    """A config of the caller's own, with `options` (dotted keys, as in --cfg-options) merged in."""
+    cfg = deepcopy(source) if isinstance(source, Config) else Config.fromfile(config_path(source))
+    if options:
+        cfg.merge_from_dict(options)
+    return cfg
+
+
+def import_plugin(cfg: Config) -> None:
+    """Adds this package to `custom_imports`, after those that are there."""
+    custom = dict(cfg.get('custom_imports') or {})
+    imports = custom.get('imports') or []
+    imports = [imports] if isinstance(imports, str) else imports
+    cfg.custom_imports = custom | dict(imports=list(dict.fromkeys([*imports, 'mmdet_augfpn'])))
+
+
+def sections(node: Any, path: str = '') -> Iterator[tuple[str, Any]]:
+    """Every dict in a config tree, parents first, with its dotted path."""
+    if isinstance(node, dict):
+        yield path, node
+    if isinstance(node, dict | list | tuple):
+        for key, child in list(node.items() if isinstance(node, dict) else enumerate(node)):
+            yield from sections(child, f'{path}.{key}' if path else str(key))
+
+
+def innermost_dataset(loader: Any) -> Any:
+    """The dataset inside wrappers such as `RepeatDataset`; the first, where there are several."""
+    dataset = loader['dataset']
+    while 'dataset' in dataset or 'datasets' in dataset:
+        dataset = dataset.get('dataset') or dataset['datasets'][0]
+    return dataset
+
+
+def type_of(section: Any) -> str:
+    """The registered name, whether the config gives it with a scope or as a class."""
+    kind = section.get('type', '')
+    return kind.removeprefix('mmdet.') if isinstance(kind, str) else kind.__name__

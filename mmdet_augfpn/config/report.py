@@ -1,0 +1,22 @@
+"""The record of a swap."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .loading import type_of
+
+
+@dataclass
+class Report:
+    """What a swap did. `applied` holds names from `PARTS`."""
+
+    applied: set[str] = field(default_factory=set)
+    lines: list[str] = field(default_factory=list)
+
+    def retype(self, part: str, path: str, section: Any, new_type: str, **options: Any) -> None:
+        self.applied.add(part)
+        self.lines.append(f'changed {path or "model"}: {type_of(section)} -> {new_type}')
+        section.update(type=new_type, **options)
+
+    def leave(self, path: str, reason: str) -> None:
+        self.lines.append(f'left {path or "model"}: {reason}')

@@ -1,0 +1,102 @@
+"""Rewrites an FPN detector's config as an AugFPN one."""
+
+from collections.abc import Collection
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+from mmdet.models.detectors import SingleStageDetector
+from mmdet.registry import MODELS
+from mmengine import Config
+
+from .accelerate import accelerate, pools_by_roi_align
+from .loading import import_plugin, load_config, sections, type_of
+from .report import Report
+
+PARTS = ('rfa', 'srs', 'cs', 'fast')
+"""Residual Feature Augmentation, Soft RoI Selection, Consistent Supervision, and the faster modules."""
+
+SUPERVISED_HEADS = dict(
+    StandardRoIHead='ConsistentSupervisionRoIHead',
+    CascadeRoIHead='ConsistentSupervisionCascadeRoIHead',
+    MaskScoringRoIHead='ConsistentSupervisionMaskScoringRoIHead',
+    HybridTaskCascadeRoIHead='ConsistentSupervisionHybridTaskCascadeRoIHead',
+)
+
+
+def swap_in_augfpn(cfg: Config | str | Path, parts: Collection[str] = PARTS) -> Config:
+    """A copy of `cfg` with each of `parts` (see `PARTS`) applied where it fits.
+
+    Raises:
+        ValueError: The model has no FPN.
+    """
+    return swap_with_report(cfg, parts)[0]
+
+
+def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -> tuple[Config, Report]:
+    if unknown := set(parts) - set(PARTS):
+        raise ValueError(f'Unknown parts {sorted(unknown)}; choose among {", ".join(PARTS)}.')
+    cfg, report = load_config(cfg), Report()
+    model = cfg.get('model') or {}
+    detector = model.get('detector', model)  # trackers and semi-supervised models wrap one
+    necks = detector.get('neck') or {}
+    neck = necks[0] if isinstance(necks, list | tuple) else necks.get('necks', [necks])[0]
+    if type_of(neck) not in ('FPN', 'AugFPN'):
+        raise ValueError(f"AugFPN replaces an FPN, but this model's neck is {neck.get('type', 'missing')}.")
+
+    supervised = 'cs' in parts and _supervise(model, detector, report)
+    if type_of(neck) == 'FPN' and ('rfa' in parts or supervised):
+        report.retype('rfa' if 'rfa' in parts else 'cs', 'neck', neck, 'AugFPN', **({} if 'rfa' in parts else dict(pool_ratios=())))
+    if supervised and isinstance(necks, list | tuple):
+        detector['neck'] = dict(type='ChainedNecks', necks=necks)
+    if 'srs' in parts:
+        _soften(detector, report, from_fpn=bool(cfg.get('load_from')))
+    if 'fast' in parts:
+        accelerate(detector, report)
+    import_plugin(cfg)
+    return cfg, report
+
+
+def _soften(detector: Any, report: Report, from_fpn: bool) -> None:
+    for name in ('bbox_roi_extractor', 'mask_roi_extractor'):
+        for path, extractor in sections((detector.get('roi_head') or {}).get(name), f'roi_head.{name}'):
+            if 'roi_layer' not in extractor or type_of(extractor) == 'SoftRoIExtractor':
+                continue
+            if type_of(extractor) not in ('SingleRoIExtractor', 'FastRoIExtractor'):
+                report.leave(path, f'{type_of(extractor)} has its own way to combine levels')
+            elif not pools_by_roi_align(extractor):
+                report.leave(path, 'Soft RoI Selection needs average RoIAlign')
+            elif len(extractor['featmap_strides']) == 1:
+                report.leave(path, 'it reads one level')
+            else:
+                report.retype('srs', path, extractor, 'SoftRoIExtractor', **(dict(start_as_fpn=True) if from_fpn else {}))
+                if not extractor['roi_layer'].get('sampling_ratio'):
+                    report.leave(f'{path}.roi_layer', "sampling_ratio=0 suits trained weights; the authors' 2 is faster")
+
+
+def _supervise(model: Any, detector: Any, report: Report) -> bool:
+    if head := detector.get('roi_head'):
+        extractors = [s for _, s in sections(head) if 'roi_layer' in s]
+        if type_of(head) not in SUPERVISED_HEADS:
+            report.leave('roi_head', f'{type_of(head)} has its own loss')
+        elif not all(map(pools_by_roi_align, extractors)):
+            report.leave('roi_head', 'Consistent Supervision needs average RoIAlign')
+        elif detector is not model and 'semi_train_cfg' in model:
+            report.leave('roi_head', f'{type_of(model)} computes the RoI losses itself')
+        else:
+            report.retype('cs', 'roi_head', head, SUPERVISED_HEADS[type_of(head)])
+    elif _only_names_a_head(MODELS.get(type_of(detector))):
+        report.retype('cs', '', detector, 'ConsistentSupervisionDetector')
+    else:
+        report.leave('', f'no Consistent Supervision, as {type_of(detector)} has its own loss')
+    return 'cs' in report.applied
+
+
+def _only_names_a_head(kind: type | None) -> bool:
+    """True of `RetinaNet`, `FCOS` and their kin, which add nothing to `SingleStageDetector`."""
+    if kind is None or not issubclass(kind, SingleStageDetector):
+        return False
+    own = kind.__mro__[: kind.__mro__.index(SingleStageDetector)]
+    methods = {name for cls in own for name, value in vars(cls).items() if callable(value)}
+    arguments = {name for cls in own for name in signature(cls.__init__).parameters}  # type: ignore[misc]
+    return methods <= {'__init__'} and arguments <= signature(SingleStageDetector.__init__).parameters.keys()

@@ -1,0 +1,59 @@
+"""The records of a COCO file. Numbers may be written as strings; unknown fields are dropped."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+Id = int | str
+T = TypeVar('T')
+
+
+class Image(Struct, gc=False, omit_defaults=True):
+    id: Id
+    file_name: str = ''
+    width: float | None = None
+    height: float | None = None
+    coco_url: str | None = None  # LVIS names its images only here
+    source_id: Id | None = None  # in the canonical form, the id that the user's file gave
+
+
+class Annotation(Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    id: Id | None = None
+    bbox: list[float] | None = None
+    area: float | None = None
+    iscrowd: bool | int | None = 0
+    ignore: bool | int | None = 0
+    segmentation: list[list[float] | float] | dict[str, Any] | None = None
+
+
+class Category(Struct, omit_defaults=True):
+    id: Id
+    name: str | int
+    supercategory: Any = None
+    source_id: Id | None = None
+
+
+class Coco(Struct):
+    images: list[Image]
+    categories: list[Category]
+    annotations: list[Annotation] = field(default_factory=list)
+
+
+def read_text(path: Path) -> str:
+    raw = path.read_bytes()
+    try:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        raise ValueError(f'{path} is not Unicode text ({error}). Save it as UTF-8.') from None
+
+
+def parse(text: str, path: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(text, type=kind, strict=False)
+    except msgspec.DecodeError as error:
+        raise ValueError(f'{path} is not a valid COCO file: {error}.') from None

@@ -1,0 +1,3 @@
+from .folded import FastMobileNetV2, FastResNet, FastResNeXt
+
+__all__ = ['FastMobileNetV2', 'FastResNeXt', 'FastResNet']

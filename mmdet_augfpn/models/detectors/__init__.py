@@ -1,0 +1,3 @@
+from .consistent_supervision import ConsistentSupervisionDetector
+
+__all__ = ['ConsistentSupervisionDetector']

@@ -1,0 +1,93 @@
+"""Consistent Supervision for one-stage detectors, whose RoIs are their own detections."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.models.detectors import SingleStageDetector
+from mmdet.registry import MODELS, TASK_UTILS
+from mmengine import ConfigDict
+from mmengine.structures import InstanceData
+from mmengine.utils import apply_to
+from torch import Tensor
+
+from ..layers.loading import has_weights, supply_weights
+from ..necks import AugFPN, laterals_of
+from ..roi_heads.auxiliary_losses import auxiliary_box_losses
+from ..roi_heads.pooling import Pooler
+
+AUX_TRAIN_CFG = dict(
+    proposals=dict(nms_pre=2000, score_thr=0.01, nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000),
+    assigner=dict(type='FastMaxIoUAssigner', pos_iou_thr=0.5, neg_iou_thr=0.5, match_low_quality=False),
+    sampler=dict(type='FastRandomSampler', num=512, pos_fraction=0.25, add_gt_as_proposals=True),
+    pos_weight=-1,
+)
+
+
+@MODELS.register_module()
+class ConsistentSupervisionDetector(SingleStageDetector):
+    """A one-stage detector that, in training, also runs a two-FC R-CNN head on each lateral.
+
+    Args:
+        aux_loss_weight: The paper's lambda.
+        aux_bbox_head: Overrides for the config of that head.
+        aux_train_cfg: Overrides for `AUX_TRAIN_CFG`.
+    """
+
+    def __init__(
+        self,
+        *,
+        aux_loss_weight: float = 0.25,
+        aux_bbox_head: dict | None = None,
+        aux_train_cfg: dict | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        neck = next((module for module in self.modules() if isinstance(module, AugFPN)), None)
+        if neck is None:
+            raise ValueError('ConsistentSupervisionDetector needs the laterals of an AugFPN neck.')
+        head = dict(type='Shared2FCBBoxHead', in_channels=neck.out_channels, num_classes=self.bbox_head.num_classes)
+        self.aux_bbox_head = MODELS.build(head | (aux_bbox_head or {}))
+        self.aux_loss_weight = aux_loss_weight
+        self.aux_train_cfg = ConfigDict(AUX_TRAIN_CFG)
+        self.aux_train_cfg.update(aux_train_cfg or {})
+        self.aux_assigner = TASK_UTILS.build(self.aux_train_cfg.assigner)
+        self.aux_sampler = TASK_UTILS.build(self.aux_train_cfg.sampler)
+
+    def loss(self, batch_inputs: Tensor, batch_data_samples: list) -> dict:
+        x = self.extract_feat(batch_inputs)
+        if not self.training:
+            return self.bbox_head.loss(x, batch_data_samples)
+        samples = []
+        for boxes, image in zip(self.proposals(x, batch_data_samples), batch_data_samples):
+            # The box outside the image is background, so that there is always an RoI.
+            rois = InstanceData(priors=boxes if len(boxes) else boxes.new_tensor([[-512, -512, -256, -256]]))
+            assigned = self.aux_assigner.assign(rois, image.gt_instances, image.get('ignored_instances'))
+            samples.append(self.aux_sampler.sample(assigned, rois, image.gt_instances))
+        laterals = laterals_of(x)
+        # Strides are powers of two, and a map's size is the input's over its stride, rounded either way.
+        strides = [2 ** round(math.log2(max(batch_inputs.shape[2:]) / max(m.shape[2:]))) for m in laterals]
+        pool = Pooler(self.aux_bbox_head.roi_feat_size, strides)
+        return self.bbox_head.loss(x, batch_data_samples) | auxiliary_box_losses(
+            self.aux_bbox_head, pool, laterals, samples, self.aux_train_cfg, self.aux_loss_weight
+        )
+
+    @torch.no_grad()
+    def proposals(self, x: Sequence[Tensor], batch_data_samples: list) -> list[Tensor]:
+        """The dense head's boxes in eval mode. In training mode some heads give other units or other outputs."""
+        modes = {module: module.training for module in self.bbox_head.modules()}
+        try:
+            outputs = apply_to(self.bbox_head.eval()(x), torch.is_tensor, Tensor.float)
+            cfg = ConfigDict({**(self.test_cfg or {}), **self.aux_train_cfg.proposals})
+            metas = [image.metainfo for image in batch_data_samples]
+            return [found.bboxes for found in self.bbox_head.predict_by_feat(*outputs, batch_img_metas=metas, cfg=cfg)]
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
+        """An FPN's or an exported checkpoint has no auxiliary head, which then stays as it is."""
+        if has_weights(state_dict, prefix + 'bbox_head.'):
+            supply_weights(state_dict, prefix + 'aux_bbox_head.', self.aux_bbox_head)
+        super()._load_from_state_dict(state_dict, prefix, *args)

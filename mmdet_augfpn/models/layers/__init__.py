@@ -1,0 +1,3 @@
+from .adaptive_spatial_fusion import AdaptiveSpatialFusion
+
+__all__ = ['AdaptiveSpatialFusion']

@@ -1,0 +1,70 @@
+"""Soft RoI Selection: every RoI is read from every level, and learns how much of each to use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+
+from ..layers import AdaptiveSpatialFusion
+from ..layers.loading import has_weights, supply_weights
+from .pooling import FastRoIExtractor
+
+
+@MODELS.register_module()
+class SoftRoIExtractor(FastRoIExtractor):
+    """Pools each RoI from all levels and fuses them. Takes the arguments and the call of `SingleRoIExtractor`.
+
+    Args:
+        fusion: 'asf' is the paper's; 'max' (as in PANet) and 'sum' are its baselines.
+        start_as_fpn: Start the gates at FPN's one-hot choice by size, instead of near 1/2.
+    """
+
+    size_rule: Tensor
+
+    def __init__(self, *args: Any, fusion: str = 'asf', start_as_fpn: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if fusion not in ('asf', 'max', 'sum') or (start_as_fpn and fusion != 'asf'):
+            raise ValueError(f"fusion must be 'asf', or without start_as_fpn 'max' or 'sum'; got {fusion!r}.")
+        self.mode = fusion
+        if fusion == 'asf':
+            self.fusion = AdaptiveSpatialFusion(self.out_channels, self.num_inputs)
+            # 0 or 1. It is saved with the weights, which are meaningless without it.
+            self.register_buffer('size_rule', torch.zeros(()))
+        self.start_as_fpn = start_as_fpn
+        if start_as_fpn:
+            self.reset_to_size_rule()
+
+    def select(self, feats: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
+        if len(feats) != self.num_inputs:
+            raise ValueError(f'Got {len(feats)} feature maps, but featmap_strides is {self.featmap_strides}.')
+        pooled = self.pool(feats, rois)
+        if self.mode == 'asf':
+            return self.fusion(pooled, self.gate_shift(levels))
+        return pooled.amax(1) if self.mode == 'max' else pooled.sum(1)
+
+    def gate_shift(self, levels: Tensor) -> Tensor:
+        """Zero in the paper's form. Under the size rule, it moves gates of 1/2 to FPN's one-hot choice."""
+        one_hot = levels[:, None] == torch.arange(self.num_inputs, device=levels.device)
+        return (self.size_rule * (one_hot.float() - 0.5))[:, :, None, None]
+
+    def reset_to_size_rule(self) -> None:
+        """Makes the output that of `SingleRoIExtractor`, while every gate can still learn."""
+        self.size_rule.fill_(1)
+        for parameter in self.fusion.conv3x3.parameters():
+            nn.init.zeros_(parameter)
+
+    def adopt_fpn_checkpoint(self, state_dict: dict, prefix: str) -> None:
+        """Completes the weights of a trained detector that had no gates."""
+        if self.mode == 'asf' and not has_weights(state_dict, prefix):
+            self.reset_to_size_rule()
+            supply_weights(state_dict, prefix, self)
+
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
+        if self.start_as_fpn:
+            supply_weights(state_dict, prefix, self)
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def extra_repr(self) -> str:
+        return f'fusion={self.mode!r}'
