@@ -1,8 +1,9 @@
 # For a few hundred images on a laptop CPU: small pictures, narrow heads, few RoIs, AdamW.
 _base_ = 'faster_rcnn_fpn_mobilenetv2.py'
 
-width, epochs = 64, 6
+width = 64
 model = dict(
+    backbone=dict(frozen_stages=3),
     neck=dict(out_channels=width),
     rpn_head=dict(in_channels=width, feat_channels=width, anchor_generator=dict(scales=[4])),
     roi_head=dict(
@@ -22,13 +23,13 @@ train_dataloader = dict(**in_process, dataset=dict(filter_cfg=dict(filter_empty_
 val_dataloader = test_dataloader = in_process
 
 optim_wrapper = dict(
-    optimizer=dict(_delete_=True, type='AdamW', lr=5e-4, weight_decay=0.05),
+    optimizer=dict(_delete_=True, type='AdamW', lr=1e-3, weight_decay=0.05),
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.2))),
 )
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.05, by_epoch=False, end=50),
     dict(type='CosineAnnealingLR', eta_min_ratio=0.01, by_epoch=True, convert_to_iter_based=True),
 ]
-train_cfg = dict(max_epochs=epochs, val_interval=2)
+train_cfg = dict(max_epochs=10, val_interval=2)
 default_hooks = dict(checkpoint=dict(max_keep_ckpts=2))
 auto_scale_lr = dict(base_batch_size=2)

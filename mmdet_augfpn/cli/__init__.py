@@ -5,7 +5,19 @@ import warnings
 from argparse import ArgumentParser
 from importlib import import_module
 
-COMMANDS = ('demo', 'train', 'test', 'detect', 'explain', 'swap', 'upgrade', 'export', 'compare', 'anchors', 'sweep')
+COMMANDS = (
+    'demo',
+    'train',
+    'test',
+    'detect',
+    'explain',
+    'swap',
+    'upgrade',
+    'export',
+    'compare',
+    'anchors',
+    'sweep',
+)
 
 
 def main(argv: list[str] | None = None) -> None:

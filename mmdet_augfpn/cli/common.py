@@ -13,11 +13,15 @@ CONFIG_HELP = 'a path, the name of a zoo config, or mmdet::FOLDER/NAME.py'
 
 def add_config(parser: ArgumentParser, nargs: Any = None) -> None:
     parser.add_argument('config', nargs=nargs, help=CONFIG_HELP)
-    parser.add_argument('--cfg-options', nargs='+', action=DictAction, metavar='KEY=VALUE', help='override config values')
+    parser.add_argument(
+        '--cfg-options', nargs='+', action=DictAction, metavar='KEY=VALUE', help='override config values'
+    )
 
 
 def add_data(parser: ArgumentParser, required: bool = False) -> None:
-    parser.add_argument('--data', metavar='DIR', required=required, help='a folder of images with COCO annotations')
+    parser.add_argument(
+        '--data', metavar='DIR', required=required, help='a folder of images with COCO annotations'
+    )
     parser.add_argument('--train-ann', metavar='FILE', help='the training annotations, if not found by name')
     parser.add_argument('--val-ann', metavar='FILE', help='the annotations to score on, if not found by name')
 

@@ -2,8 +2,20 @@
 
 from .dataset import use_dataset
 from .loading import config_path, load_config
-from .override import override_text
+from .override import write_override
 from .running import build_runner, device, with_amp, with_tta
 from .swap import PARTS, swap_in_augfpn, swap_with_report
 
-__all__ = ["build_runner", "device", "with_amp", "with_tta", 'PARTS', 'config_path', 'load_config', 'override_text', 'swap_in_augfpn', 'swap_with_report', 'use_dataset']
+__all__ = [
+    'build_runner',
+    'device',
+    'with_amp',
+    'with_tta',
+    'PARTS',
+    'config_path',
+    'load_config',
+    'write_override',
+    'swap_in_augfpn',
+    'swap_with_report',
+    'use_dataset',
+]

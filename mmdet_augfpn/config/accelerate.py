@@ -13,12 +13,23 @@ from .report import Report
 
 FASTER = {
     stock: f'Fast{stock.removeprefix("Single")}'
-    for stock in ('ResNet', 'ResNeXt', 'MobileNetV2', 'RPNHead', 'SingleRoIExtractor', 'MaxIoUAssigner', 'RandomSampler')
+    for stock in (
+        'ResNet',
+        'ResNeXt',
+        'MobileNetV2',
+        'RPNHead',
+        'SingleRoIExtractor',
+        'MaxIoUAssigner',
+        'RandomSampler',
+    )
 }
 
 
 def pools_by_roi_align(extractor: Any) -> bool:
-    return type_of(extractor['roi_layer']) == 'RoIAlign' and extractor['roi_layer'].get('pool_mode', 'avg') == 'avg'
+    return (
+        type_of(extractor['roi_layer']) == 'RoIAlign'
+        and extractor['roi_layer'].get('pool_mode', 'avg') == 'avg'
+    )
 
 
 def accelerate(detector: Any, report: Report) -> None:

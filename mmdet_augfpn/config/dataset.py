@@ -28,9 +28,13 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, **options: Any) -> C
     print_log(data.summary, 'current')
     wants_masks = any(step.get('with_mask') for _, step in sections(cfg.get('train_dataloader')))
     if wants_masks and data.without_masks and options.get('need_images', True):
-        raise ValueError(f'This config learns masks, but {data.without_masks} objects in {root} have no segmentation.')
+        raise ValueError(
+            f'This config learns masks, but {data.without_masks} objects in {root} have no segmentation.'
+        )
 
-    palette = [tuple(round(255 * v) for v in hsv_to_rgb(i * 0.382 % 1, 0.8, 0.95)) for i in range(len(data.classes))]
+    palette = [
+        tuple(round(255 * v) for v in hsv_to_rgb(i * 0.382 % 1, 0.8, 0.95)) for i in range(len(data.classes))
+    ]
     for split, file in dict(train=data.train, val=data.val, test=data.val).items():
         if not (loader := cfg.get(f'{split}_dataloader')):
             continue
@@ -38,7 +42,11 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, **options: Any) -> C
             if 'datasets' in wrapper:  # the parts of a concatenation would all become the same data
                 wrapper['datasets'] = wrapper['datasets'][:1]
         dataset = innermost_dataset(loader)
-        kept = {key: dataset[key] for key in ('pipeline', 'filter_cfg', 'test_mode', 'return_classes') if key in dataset}
+        kept = {
+            key: dataset[key]
+            for key in ('pipeline', 'filter_cfg', 'test_mode', 'return_classes')
+            if key in dataset
+        }
         dataset.clear()
         dataset.update(
             kept,
@@ -53,8 +61,13 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, **options: Any) -> C
             evaluator = dict(old) if is_coco else dict(metric=['bbox', 'segm'] if wants_masks else 'bbox')
             cfg[f'{split}_evaluator'] = evaluator | dict(type='SourceIdCocoMetric', ann_file=file)
 
-    for path, section in sections(cfg.model):
-        if 'num_classes' in section and not any(part in path for part in _NOT_OBJECT_CLASSES):
-            section['num_classes'] = len(data.classes)
+    set_num_classes(cfg, len(data.classes))
     import_plugin(cfg)
     return cfg
+
+
+def set_num_classes(cfg: Config, count: int) -> None:
+    """Sets it, in place, in every head that classifies objects."""
+    for path, section in sections(cfg.model):
+        if 'num_classes' in section and not any(part in path for part in _NOT_OBJECT_CLASSES):
+            section['num_classes'] = count

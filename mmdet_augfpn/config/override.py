@@ -1,19 +1,40 @@
 """Writes a config as a short override on its base."""
 
+import os
 import re
+from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
+from ..runtime.files import refuse_existing, write_whole
+from .loading import STOCK, config_path, load_config
+
 _WIDTH = 100
 
 
-def override_text(base_name: str, base: Config, cfg: Config, comment: list[str]) -> str:
-    """Python source that loads as `cfg`, given that `base_name` loads as `base`."""
+def write_override(path: Path, base: str | Path, cfg: Config, comment: list[str]) -> None:
+    """Writes a new file that loads as `cfg`: its differences from the config named `base`."""
+    if path.suffix != '.py':
+        raise ValueError(f'A config is a .py file; {path} is not.')
+    refuse_existing(path)
+    if Config._is_lazy_import(str(config_path(base))):
+        raise ValueError(
+            f'{base} is a pure-Python config, which `_base_` cannot extend. Use `train --augfpn` on it.'
+        )
+    source = config_path(base).resolve()
+    if source.is_relative_to(STOCK.resolve()):
+        name = f'mmdet::{source.relative_to(STOCK.resolve()).as_posix()}'
+    else:
+        name = Path(os.path.relpath(source, path.resolve().parent)).as_posix()
+    changes = _difference(load_config(base).to_dict(), cfg.to_dict())
     lines = [f'# {line}'.replace('{{', '{ {') for text in comment for line in text.splitlines()]
-    lines += [f'_base_ = {_source(base_name)}', '']
-    lines += [f'{key} = {_source(value)}' for key, value in _difference(base.to_dict(), cfg.to_dict()).items()]
-    return '\n'.join(lines) + '\n'
+    lines += [
+        f'_base_ = {_source(name)}',
+        '',
+        *(f'{key} = {_source(value)}' for key, value in changes.items()),
+    ]
+    write_whole(path, '\n'.join(lines) + '\n')
 
 
 def _difference(base: dict, new: dict) -> dict:

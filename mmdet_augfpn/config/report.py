@@ -20,3 +20,7 @@ class Report:
 
     def leave(self, path: str, reason: str) -> None:
         self.lines.append(f'left {path or "model"}: {reason}')
+
+    @property
+    def left(self) -> list[str]:
+        return [line for line in self.lines if line.startswith('left')]

@@ -11,6 +11,7 @@ from mmengine import Config
 from mmengine.dist import is_distributed
 from mmengine.runner import Runner
 
+from ..runtime.cpu import reuse_freed_memory
 from .loading import innermost_dataset, load_config
 
 
@@ -35,13 +36,21 @@ def build_runner(cfg: Config, split: str) -> Runner:
         )
     cfg.setdefault('work_dir', str(Path('work_dirs', Path(cfg.filename or 'run').stem)))
     hook = cfg.get('default_hooks', {}).get('checkpoint') or {}
-    if hook.get('type') == 'CheckpointHook' and not hook.get('backend_args') and '://' not in str(hook.get('out_dir')):
+    if (
+        hook.get('type') == 'CheckpointHook'
+        and not hook.get('backend_args')
+        and '://' not in str(hook.get('out_dir'))
+    ):
         hook['type'] = 'SafeCheckpointHook'
+    if device() == 'cpu':
+        reuse_freed_memory()
     if device() == 'cpu' and cfg.get('launcher', 'none') == 'pytorch':
         if not is_distributed():
             torch.distributed.init_process_group('gloo')
         unused = cfg.get('find_unused_parameters', False)
-        cfg.setdefault('model_wrapper_cfg', dict(type='CpuDistributedDataParallel', find_unused_parameters=unused))
+        cfg.setdefault(
+            'model_wrapper_cfg', dict(type='CpuDistributedDataParallel', find_unused_parameters=unused)
+        )
     return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
 
 
@@ -57,8 +66,14 @@ def with_tta(cfg: Config) -> Config:
     cfg = load_config(cfg)
     dataset = innermost_dataset(cfg.test_dataloader)
     meta = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor', 'flip', 'flip_direction')
-    flips = [[dict(type='RandomFlip', prob=p) for p in (1.0, 0.0)], [dict(type='PackDetInputs', meta_keys=meta)]]
-    dataset.pipeline = cfg.get('tta_pipeline') or [*dataset.pipeline[:-1], dict(type='TestTimeAug', transforms=flips)]
+    flips = [
+        [dict(type='RandomFlip', prob=p) for p in (1.0, 0.0)],
+        [dict(type='PackDetInputs', meta_keys=meta)],
+    ]
+    dataset.pipeline = cfg.get('tta_pipeline') or [
+        *dataset.pipeline[:-1],
+        dict(type='TestTimeAug', transforms=flips),
+    ]
     merge = dict(type='DetTTAModel', tta_cfg=dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=100))
     cfg.model = dict(cfg.get('tta_model', merge), module=deepcopy(cfg.model))
     return cfg

@@ -46,7 +46,13 @@ def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -
 
     supervised = 'cs' in parts and _supervise(model, detector, report)
     if type_of(neck) == 'FPN' and ('rfa' in parts or supervised):
-        report.retype('rfa' if 'rfa' in parts else 'cs', 'neck', neck, 'AugFPN', **({} if 'rfa' in parts else dict(pool_ratios=())))
+        report.retype(
+            'rfa' if 'rfa' in parts else 'cs',
+            'neck',
+            neck,
+            'AugFPN',
+            **({} if 'rfa' in parts else dict(pool_ratios=())),
+        )
     if supervised and isinstance(necks, list | tuple):
         detector['neck'] = dict(type='ChainedNecks', necks=necks)
     if 'srs' in parts:
@@ -69,9 +75,18 @@ def _soften(detector: Any, report: Report, from_fpn: bool) -> None:
             elif len(extractor['featmap_strides']) == 1:
                 report.leave(path, 'it reads one level')
             else:
-                report.retype('srs', path, extractor, 'SoftRoIExtractor', **(dict(start_as_fpn=True) if from_fpn else {}))
+                report.retype(
+                    'srs',
+                    path,
+                    extractor,
+                    'SoftRoIExtractor',
+                    **(dict(start_as_fpn=True) if from_fpn else {}),
+                )
                 if not extractor['roi_layer'].get('sampling_ratio'):
-                    report.leave(f'{path}.roi_layer', "sampling_ratio=0 suits trained weights; the authors' 2 is faster")
+                    report.leave(
+                        f'{path}.roi_layer',
+                        "sampling_ratio=0 suits trained weights; the authors' 2 is faster",
+                    )
 
 
 def _supervise(model: Any, detector: Any, report: Report) -> bool:

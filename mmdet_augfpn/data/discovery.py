@@ -10,7 +10,9 @@ import msgspec
 from .records import parse, read_text
 
 SPLIT_WORDS = dict(
-    train=r'train(ing|val)?(set|data)?', test=r'test(ing)?(set|data)?', val=r'(mini|e)?val(id|idation|uation)?(set|data)?|dev'
+    train=r'train(ing|val)?(set|data)?',
+    test=r'test(ing)?(set|data)?',
+    val=r'(mini|e)?val(id|idation|uation)?(set|data)?|dev',
 )
 FLAGS = 'Name the files with --train-ann and --val-ann (in Python, train_ann and val_ann).'
 
@@ -59,7 +61,9 @@ def _is_coco(path: Path) -> bool:
     return {'images', 'annotations', 'categories'} <= parse(text, path, dict[str, msgspec.Raw]).keys()
 
 
-def find_annotations(root: Path, files: list[str], train: Path | None, val: Path | None) -> tuple[Path | None, Path | None]:
+def find_annotations(
+    root: Path, files: list[str], train: Path | None, val: Path | None
+) -> tuple[Path | None, Path | None]:
     """The training and validation files, unless given. One of them may be missing."""
     if train:
         return train, val
@@ -71,7 +75,9 @@ def find_annotations(root: Path, files: list[str], train: Path | None, val: Path
     def only(names: list[str]) -> Path | None:
         names = [name for name in names if 'instances' in words(name)] or names  # beside keypoints or stuff
         if len(names) > 1:
-            raise ValueError(f'{root} has several annotation files that could serve: {", ".join(names)}. {FLAGS}')
+            raise ValueError(
+                f'{root} has several annotation files that could serve: {", ".join(names)}. {FLAGS}'
+            )
         return root / names[0] if names else None
 
     train, val = only(found['train'] or found[None]), val or only(found['val'] or found['test'])

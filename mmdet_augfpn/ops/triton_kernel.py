@@ -38,10 +38,11 @@ def _kernel(  # type: ignore[no-untyped-def]
             for b in range(x_taps):
                 weight = line_weight * tl.load(x_weight + x_first + b)
                 row = rows + (line + tl.load(x + x_first + b)) * CHANNELS + channel
-                if BACKWARD:
-                    tl.atomic_add(row, weight * value, mask=used & (weight != 0), sem='relaxed')
-                else:
-                    value += weight * tl.load(row, mask=used & (weight != 0), other=0).to(tl.float32)
+                if weight != 0:
+                    if BACKWARD:
+                        tl.atomic_add(row, weight * value, mask=used, sem='relaxed')
+                    else:
+                        value += weight * tl.load(row, mask=used, other=0).to(tl.float32)
     if not BACKWARD:
         tl.store(bins + n * CHANNELS + channel, value, mask=used)
 

@@ -17,7 +17,11 @@ class _ReadLogits(torch.autograd.Function):
         ctx.save_for_backward(picked, index, labels)
         ctx.shape, ctx.dtype = rows.shape, rows.dtype
         # Cross-entropy against a one-hot target is softplus(x) for every class, less x for the true one.
-        return rows[:, 4].float().clone(), picked[:, :4].clone(), F.softplus(classes).sum() - classes.gather(1, labels[:, None]).sum()
+        return (
+            rows[:, 4].float().clone(),
+            picked[:, :4].clone(),
+            F.softplus(classes).sum() - classes.gather(1, labels[:, None]).sum(),
+        )
 
     @staticmethod
     def backward(ctx: Any, grad_objectness: Tensor, grad_boxes: Tensor, grad_class_loss: Tensor) -> tuple:

@@ -1,5 +1,7 @@
-"""Mixed precision and distributed training on the CPU, where MMEngine assumes CUDA."""
+"""Training on the CPU, where MMEngine assumes CUDA."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -26,3 +28,15 @@ class CpuDistributedDataParallel(MMDistributedDataParallel):
 
     def __init__(self, module: torch.nn.Module, device_ids: object = None, **kwargs: Any) -> None:
         super().__init__(module=module, broadcast_buffers=False, **kwargs)
+
+
+def reuse_freed_memory() -> None:
+    """Has glibc keep freed memory for this process.
+
+    By default it hands each large tensor back to the kernel, and faulting the pages in again takes a third
+    of a training step on the CPU.
+    """
+    if platform.libc_ver()[0] == 'glibc':
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)

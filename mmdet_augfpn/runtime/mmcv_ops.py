@@ -17,7 +17,12 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
 
 
 def _roi_options(
-    aligned_height: int, aligned_width: int, spatial_scale: float, sampling_ratio: int, pool_mode: int, aligned: bool
+    aligned_height: int,
+    aligned_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    pool_mode: int,
+    aligned: bool,
 ) -> tuple:
     if pool_mode != 1:
         raise _needs_compiled("roi_align with pool_mode='max'")
@@ -34,7 +39,9 @@ def roi_align_backward(
 ) -> None:
     scale, height, width, ratio, aligned = _roi_options(**options)
     backward = torch.ops.torchvision._roi_align_backward
-    grad_maps.copy_(backward(grad.float(), rois.float(), scale, height, width, *grad_maps.shape, ratio, aligned))
+    grad_maps.copy_(
+        backward(grad.float(), rois.float(), scale, height, width, *grad_maps.shape, ratio, aligned)
+    )
 
 
 def _focal_loss(logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, alpha: float) -> Tensor:
@@ -59,7 +66,13 @@ def sigmoid_focal_loss_backward(
 
 _SUPPLIED: dict[str, Callable] = {
     op.__name__: op  # type: ignore[attr-defined, misc]
-    for op in (nms, roi_align_forward, roi_align_backward, sigmoid_focal_loss_forward, sigmoid_focal_loss_backward)
+    for op in (
+        nms,
+        roi_align_forward,
+        roi_align_backward,
+        sigmoid_focal_loss_forward,
+        sigmoid_focal_loss_backward,
+    )
 }
 
 

@@ -40,7 +40,7 @@ class HubWeights:
         wanted = {name: t.shape for name, t in backbone.state_dict().items() if t.is_floating_point()}
         if missed := [name for name in wanted if name not in weights or weights[name].shape != wanted[name]]:
             raise ValueError(
-                f"{self.checkpoint} lacks {len(missed)} of the {len(wanted)} tensors of {type(backbone).__name__}, "
+                f'{self.checkpoint} lacks {len(missed)} of the {len(wanted)} tensors of {type(backbone).__name__}, '
                 f'such as {missed[0]}. Name the weights of this backbone in model.backbone.init_cfg.checkpoint.'
             )
         backbone.load_state_dict(weights, strict=False)

@@ -17,7 +17,7 @@ from .pyramid import Pyramid
 
 if 'AugFPN' in MODELS.module_dict:
     raise ImportError(
-        f"A class named AugFPN is already registered by {MODELS.get('AugFPN').__module__}, probably the empty one "
+        f'A class named AugFPN is already registered by {MODELS.get("AugFPN").__module__}, probably the empty one '
         "from MMDetection's tutorial. Remove that class, and its entry in custom_imports or in an __init__.py."
     )
 
@@ -35,7 +35,11 @@ class AugFPN(FPN):
     """
 
     def __init__(
-        self, *args: Any, pool_ratios: Sequence[float] = (0.1, 0.2, 0.3), context_merge: str = 'sum', **kwargs: Any
+        self,
+        *args: Any,
+        pool_ratios: Sequence[float] = (0.1, 0.2, 0.3),
+        context_merge: str = 'sum',
+        **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         if context_merge not in ('sum', 'concat'):
@@ -93,7 +97,9 @@ class AugFPN(FPN):
         return levels
 
     def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
-        is_fpn = has_weights(state_dict, prefix + 'lateral_convs.') and not has_weights(state_dict, prefix + 'context.')
+        is_fpn = has_weights(state_dict, prefix + 'lateral_convs.') and not has_weights(
+            state_dict, prefix + 'context.'
+        )
         if is_fpn and self.pool_ratios:
             for parameter in self.context.parameters():
                 nn.init.zeros_(parameter)

@@ -17,14 +17,23 @@ from .pooling import Pooler
 
 
 def auxiliary_box_losses(
-    head: nn.Module, pool: Pooler, laterals: Sequence[Tensor], samples: list[SamplingResult], cfg: dict, weight: float
+    head: nn.Module,
+    pool: Pooler,
+    laterals: Sequence[Tensor],
+    samples: list[SamplingResult],
+    cfg: dict,
+    weight: float,
 ) -> dict[str, Tensor]:
     """`loss_aux_cls` and `loss_aux_bbox`, for RoIs that are already sampled."""
     rois = bbox2roi([sample.priors for sample in samples])
     features, levels = _pool_each_level(pool, laterals, rois)
     targets = [torch.cat([target] * levels) for target in (rois, *head.get_targets(samples, cfg))]  # type: ignore[operator]
     losses = head.loss(*head(features), *targets)  # type: ignore[operator]
-    return {f'loss_aux{name[4:]}': weight * levels * loss for name, loss in losses.items() if name.startswith('loss')}
+    return {
+        f'loss_aux{name[4:]}': weight * levels * loss
+        for name, loss in losses.items()
+        if name.startswith('loss')
+    }
 
 
 def auxiliary_mask_losses(

@@ -31,15 +31,25 @@ class ConsistentSupervision(stock.BaseRoIHead):
     """
 
     def __init__(
-        self, *, aux_loss_weight: float = 0.25, aux_bbox_head: dict | None = None, aux_mask: bool = True, **kwargs: Any
+        self,
+        *,
+        aux_loss_weight: float = 0.25,
+        aux_bbox_head: dict | None = None,
+        aux_mask: bool = True,
+        **kwargs: Any,
     ) -> None:
-        box_cfg, mask_cfg = deepcopy([aux_bbox_head or _first(kwargs['bbox_head']), _first(kwargs.get('mask_head'))])
+        box_cfg, mask_cfg = deepcopy(
+            [aux_bbox_head or _first(kwargs['bbox_head']), _first(kwargs.get('mask_head'))]
+        )
         super().__init__(**kwargs)
         self.aux_loss_weight = aux_loss_weight
         self.aux_bbox_head, self.aux_bbox_pool = MODELS.build(box_cfg), self._pooler(self.bbox_roi_extractor)
         self.aux_mask_head = None
         if aux_mask and mask_cfg:
-            self.aux_mask_head, self.aux_mask_pool = MODELS.build(mask_cfg), self._pooler(self.mask_roi_extractor)
+            self.aux_mask_head, self.aux_mask_pool = (
+                MODELS.build(mask_cfg),
+                self._pooler(self.mask_roi_extractor),
+            )
 
     @staticmethod
     def _pooler(extractors: nn.Module) -> Pooler:
@@ -58,7 +68,9 @@ class ConsistentSupervision(stock.BaseRoIHead):
             )
         return results
 
-    def supervise_masks(self, results: dict, x: Sequence[Tensor], samples: list, objects: list, scale: float = 1) -> dict:
+    def supervise_masks(
+        self, results: dict, x: Sequence[Tensor], samples: list, objects: list, scale: float = 1
+    ) -> dict:
         """Adds the auxiliary term to the `results` of `mask_loss`."""
         if self.training and self.aux_mask_head is not None:
             results['loss_mask'] |= auxiliary_mask_losses(
@@ -106,7 +118,9 @@ class ConsistentSupervisionRoIHead(ConsistentSupervision, stock.StandardRoIHead)
     def bbox_loss(self, x: Sequence[Tensor], sampling_results: list) -> dict:
         return self.supervise_boxes(super().bbox_loss(x, sampling_results), x, sampling_results)
 
-    def mask_loss(self, x: Sequence[Tensor], sampling_results: list, bbox_feats: Tensor, batch_gt_instances: list) -> dict:
+    def mask_loss(
+        self, x: Sequence[Tensor], sampling_results: list, bbox_feats: Tensor, batch_gt_instances: list
+    ) -> dict:
         results = super().mask_loss(x, sampling_results, bbox_feats, batch_gt_instances)
         return self.supervise_masks(results, x, sampling_results, batch_gt_instances)
 
@@ -117,17 +131,28 @@ class ConsistentSupervisionCascadeRoIHead(ConsistentSupervision, stock.CascadeRo
 
     def bbox_loss(self, stage: int, x: Sequence[Tensor], sampling_results: list, **kwargs: Any) -> dict:
         results = super().bbox_loss(stage, x, sampling_results, **kwargs)
-        return results if stage else self.supervise_boxes(results, x, sampling_results, 1 / self.stage_loss_weights[0])
+        return (
+            results
+            if stage
+            else self.supervise_boxes(results, x, sampling_results, 1 / self.stage_loss_weights[0])
+        )
 
     def mask_loss(
         self, stage: int, x: Sequence[Tensor], sampling_results: list, batch_gt_instances: list, **kwargs: Any
     ) -> dict:
         results = super().mask_loss(stage, x, sampling_results, batch_gt_instances, **kwargs)
         scale = 1 / self.stage_loss_weights[0]
-        return results if stage else self.supervise_masks(results, x, sampling_results, batch_gt_instances, scale)
+        return (
+            results
+            if stage
+            else self.supervise_masks(results, x, sampling_results, batch_gt_instances, scale)
+        )
 
     def loss(self, *args: Any, **kwargs: Any) -> dict:
-        return {name.replace('s0.loss_aux', 'loss_aux'): loss for name, loss in super().loss(*args, **kwargs).items()}
+        return {
+            name.replace('s0.loss_aux', 'loss_aux'): loss
+            for name, loss in super().loss(*args, **kwargs).items()
+        }
 
 
 @MODELS.register_module()
@@ -136,7 +161,9 @@ class ConsistentSupervisionMaskScoringRoIHead(ConsistentSupervisionRoIHead, stoc
 
 
 @MODELS.register_module()
-class ConsistentSupervisionHybridTaskCascadeRoIHead(ConsistentSupervisionCascadeRoIHead, stock.HybridTaskCascadeRoIHead):
+class ConsistentSupervisionHybridTaskCascadeRoIHead(
+    ConsistentSupervisionCascadeRoIHead, stock.HybridTaskCascadeRoIHead
+):
     """For Hybrid Task Cascade. Its mask heads feed each other, so only the boxes are supervised."""
 
     def __init__(self, **kwargs: Any) -> None:

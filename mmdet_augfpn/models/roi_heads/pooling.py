@@ -29,7 +29,9 @@ class Pooler:
     def like(cls, extractor: BaseRoIExtractor, triton: bool = False) -> 'Pooler':
         layer = extractor.roi_layers[0]
         if type(layer) is not RoIAlign or layer.pool_mode != 'avg':
-            raise UnsupportedSetting(f"roi_layer must be RoIAlign with pool_mode='avg', not {type(layer).__name__}.")
+            raise UnsupportedSetting(
+                f"roi_layer must be RoIAlign with pool_mode='avg', not {type(layer).__name__}."
+            )
         return cls(layer.output_size, extractor.featmap_strides, layer.sampling_ratio, layer.aligned, triton)
 
     def __call__(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor | None = None) -> Tensor:
@@ -37,7 +39,9 @@ class Pooler:
         strides = self.strides[: len(maps)]
         if torch.onnx.is_in_onnx_export() and levels is None:  # ONNX has an op for this
             settings = self.sampling_ratio, self.aligned
-            return torch.stack([roi_align(m, rois, self.output_size, 1 / s, *settings) for m, s in zip(maps, strides)], 1)
+            return torch.stack(
+                [roi_align(m, rois, self.output_size, 1 / s, *settings) for m, s in zip(maps, strides)], 1
+            )
         return pyramid_roi_align(
             maps,
             rois,
@@ -64,7 +68,9 @@ class FastRoIExtractor(SingleRoIExtractor):
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         """(R, C, h, w) for RoIs given as (R, 5) rows of image index, x1, y1, x2, y2."""
-        levels = self.map_roi_levels(rois.float(), len(feats)).clamp(0, len(feats) - 1)  # a NaN box has no level
+        levels = self.map_roi_levels(rois.float(), len(feats)).clamp(
+            0, len(feats) - 1
+        )  # a NaN box has no level
         if roi_scale_factor is not None:
             rois = self.roi_rescale(rois, roi_scale_factor)
         return self.select(feats, rois, levels).contiguous()

@@ -54,11 +54,15 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         if ratio_thr <= 1:
             raise ValueError(f'ratio_thr must be above 1, or no anchor can fit; got {ratio_thr}.')
         self.ratio_thr, self.num_cells, self.anchor_match = ratio_thr, num_cells, anchor_match
-        self.has_our_coder = bool(bbox_coder) and isinstance(TASK_UTILS.build(bbox_coder), YOLOv5CrossGridCoder)
+        self.has_our_coder = bool(bbox_coder) and isinstance(
+            TASK_UTILS.build(bbox_coder), YOLOv5CrossGridCoder
+        )
 
         generator = TASK_UTILS.build(prior_generator)
         if len(set(generator.num_base_priors)) > 1:
-            raise ValueError(f'Every level needs as many anchors as the others, not {generator.num_base_priors}.')
+            raise ValueError(
+                f'Every level needs as many anchors as the others, not {generator.num_base_priors}.'
+            )
         centres, self.anchor_sizes = centres_and_sizes(torch.stack(generator.base_anchors))  # (L, A, 2)
         self.strides = torch.tensor(generator.strides, dtype=torch.float32)  # (L, 2)
         # A cell is centred on its anchors. `AnchorGenerator` puts those on the corners of the feature map's cells.
@@ -86,7 +90,9 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
             featmap_sizes: (H, W) of each level.
         """
         if len(featmap_sizes) != len(self.strides):
-            raise ValueError(f'Got {len(featmap_sizes)} feature maps, but prior_generator has {len(self.strides)} levels.')
+            raise ValueError(
+                f'Got {len(featmap_sizes)} feature maps, but prior_generator has {len(self.strides)} levels.'
+            )
         centres, sizes = centres_and_sizes(gt_bboxes.float())
         last = centres.new_tensor([[[w - 1], [h - 1]] for h, w in featmap_sizes])
         origins, strides = self.origins.to(last.device)[..., None], self.strides.to(last.device)[..., None]
@@ -100,7 +106,9 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         pair = level * len(centres) + gt
         x, y, dx, dy = (t.flatten().long().index_select(0, pair) for t in (*own.unbind(1), *step.unbind(1)))
         cells = [(gt, level, anchor, y, x)]
-        for has_cell, to_y, to_x in [(dx, y, x + dx), (dy, y + dy, x), (dx * dy, y + dy, x + dx)][: self.num_cells - 1]:
+        for has_cell, to_y, to_x in [(dx, y, x + dx), (dy, y + dy, x), (dx * dy, y + dy, x + dx)][
+            : self.num_cells - 1
+        ]:
             rows = has_cell.nonzero().squeeze(1)
             cells.append(tuple(t.index_select(0, rows) for t in (gt, level, anchor, to_y, to_x)))  # type: ignore[arg-type]
         return Matches(*map(torch.cat, zip(*cells)))
@@ -118,7 +126,10 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
                 "YOLOBBoxCoder would clamp the targets of neighbour cells. Set bbox_coder=dict(type='YOLOv5CrossGridCoder') "
                 'both in YOLOV3Head and in this assigner.'
             )
-        priors, boxes = get_box_tensor(pred_instances.priors).float(), get_box_tensor(gt_instances.bboxes).float()
+        priors, boxes = (
+            get_box_tensor(pred_instances.priors).float(),
+            get_box_tensor(gt_instances.bboxes).float(),
+        )
         gt, prior = self._pairs(boxes, priors)
         self.log_unmatched(gt, len(boxes))
 
@@ -133,7 +144,10 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         labels = F.pad(gt_instances.labels, (1, 0), value=-1)[gt_inds]
 
         if gt_instances_ignore is not None and len(gt_instances_ignore):
-            crowds, centres = get_box_tensor(gt_instances_ignore.bboxes), centres_and_sizes(priors)[0][:, None]
+            crowds, centres = (
+                get_box_tensor(gt_instances_ignore.bboxes),
+                centres_and_sizes(priors)[0][:, None],
+            )
             in_crowd = ((centres >= crowds[:, :2]) & (centres <= crowds[:, 2:])).all(2).any(1)
             gt_inds = gt_inds.masked_fill(in_crowd & (gt_inds == 0), -1)
         return AssignResult(len(boxes), gt_inds, best, labels)
@@ -143,13 +157,17 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         levels, anchors, _ = self.anchor_sizes.shape
         shapes = self.anchor_sizes.flatten(0, 1)
         if ((shapes[:, None] - shapes).abs().amax(2) < 0.1).sum() > len(shapes):
-            raise ValueError('Two anchors of prior_generator have the same shape, so a prior does not tell its level.')
+            raise ValueError(
+                'Two anchors of prior_generator have the same shape, so a prior does not tell its level.'
+            )
         centres, sizes = centres_and_sizes(priors)
         error, shape = torch.cdist(sizes, shapes.to(sizes.device), p=1).min(dim=1)
         level, anchor = shape // anchors, shape % anchors
         cell = (centres - self.origins.to(sizes.device)[level]) / self.strides.to(sizes.device)[level] - 0.5
         if (error > 0.1).any() or ((cell - cell.round()).abs() > 0.05).any():
-            raise ValueError("The head's priors are not those of the assigner's prior_generator. Give both one config.")
+            raise ValueError(
+                "The head's priors are not those of the assigner's prior_generator. Give both one config."
+            )
         cell = cell.round().long()
 
         # Priors that fill a rectangle show where the grid ends. Of others, some were dropped at the border:

@@ -19,10 +19,16 @@ class FastMaxIoUAssigner(MaxIoUAssigner):
             return super().assign_wrt_overlaps(overlaps, gt_labels)
         best, best_gt = overlaps.max(dim=0)
         low, high = self.neg_iou_thr if isinstance(self.neg_iou_thr, tuple) else (0, self.neg_iou_thr)
-        assigned = torch.where(best >= self.pos_iou_thr, best_gt + 1, ((best >= low) & (best < high)).long() - 1)
+        assigned = torch.where(
+            best >= self.pos_iou_thr, best_gt + 1, ((best >= low) & (best < high)).long() - 1
+        )
         if self.match_low_quality:  # each object also claims its best priors, and the last claim stands
             top, top_prior = overlaps.max(dim=1, keepdim=True)
-            claims = overlaps == top if self.gt_max_assign_all else torch.arange(len(best), device=best.device) == top_prior
+            claims = (
+                overlaps == top
+                if self.gt_max_assign_all
+                else torch.arange(len(best), device=best.device) == top_prior
+            )
             numbers = torch.arange(1, len(top) + 1, device=top.device, dtype=torch.int32)[:, None]
             claimant = (claims * (numbers * (top >= self.min_pos_iou))).amax(dim=0)
             assigned = torch.where(claimant > 0, claimant, assigned)
@@ -43,24 +49,34 @@ class FastRandomSampler(RandomSampler):
         """
         count = gt_inds.shape[-1]
         keys = torch.rand(gt_inds.shape, device=gt_inds.device)
-        positive_keys, positives = torch.where(gt_inds > 0, keys, -1).topk(min(int(self.num * self.pos_fraction), count))
+        positive_keys, positives = torch.where(gt_inds > 0, keys, -1).topk(
+            min(int(self.num * self.pos_fraction), count)
+        )
         rank = torch.where(gt_inds == 0, keys, -1)
         rank.scatter_(-1, positives, torch.where(positive_keys >= 0, 2, rank.gather(-1, positives)))
         rank, index = rank.topk(min(self.num, count))
         positive, negative = rank == 2, (rank >= 0) & (rank < 2)
         if self.neg_pos_ub >= 0:
-            negative &= negative.cumsum(-1) <= self.neg_pos_ub * positive.sum(-1, keepdim=True).clamp(min=1).double()
+            negative &= (
+                negative.cumsum(-1) <= self.neg_pos_ub * positive.sum(-1, keepdim=True).clamp(min=1).double()
+            )
         return index, positive, negative
 
     def sample(
-        self, assign_result: AssignResult, pred_instances: InstanceData, gt_instances: InstanceData, **kwargs: Any
+        self,
+        assign_result: AssignResult,
+        pred_instances: InstanceData,
+        gt_instances: InstanceData,
+        **kwargs: Any,
     ) -> SamplingResult:
         priors, added = pred_instances.priors, 0
         if self.add_gt_as_proposals and len(gt_instances.bboxes):
             priors, added = cat_boxes([gt_instances.bboxes, priors]), len(gt_instances.bboxes)
             assign_result.add_gt_(gt_instances.labels)
         index, positive, negative = self.draw(assign_result.gt_inds)
-        positives, total = torch.stack([positive.sum(), (positive | negative).sum()]).tolist()  # the only wait
+        positives, total = torch.stack(
+            [positive.sum(), (positive | negative).sum()]
+        ).tolist()  # the only wait
         is_gt = (torch.arange(len(priors), device=index.device) < added).to(torch.uint8)
         # Sorted, because Cascade R-CNN expects the ground truth first.
         chosen = index[:positives].sort().values, index[positives:total].sort().values

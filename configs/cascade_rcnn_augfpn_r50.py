@@ -1,0 +1,16 @@
+_base_ = 'mmdet::cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py'
+custom_imports = dict(imports=['mmdet_augfpn'])
+
+model = dict(
+    backbone=dict(type='FastResNet', init_cfg=dict(type='HubWeights', checkpoint='timm/resnet50.tv_in1k')),
+    neck=dict(type='AugFPN'),
+    rpn_head=dict(type='FastRPNHead'),
+    roi_head=dict(
+        type='ConsistentSupervisionCascadeRoIHead',
+        bbox_roi_extractor=dict(type='SoftRoIExtractor', roi_layer=dict(sampling_ratio=2)),
+    ),
+)
+for stage in [_base_.model.train_cfg.rpn, *_base_.model.train_cfg.rcnn]:
+    stage.assigner.type, stage.sampler.type = 'FastMaxIoUAssigner', 'FastRandomSampler'
+del stage
+default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'))

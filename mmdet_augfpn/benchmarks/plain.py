@@ -1,0 +1,49 @@
+"""AugFPN put together from stock parts: the baseline, and a reference for the fast path's accuracy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS
+from mmengine import Config
+from torch import Tensor
+
+from ..config import load_config
+from ..config.accelerate import FASTER
+from ..config.loading import sections
+from ..models.roi_heads import SoftRoIExtractor
+from ..models.roi_heads.pooling import Pooler
+
+
+class _StockPooler:
+    """Stands in for the `Pooler` of the auxiliary head, which asks for the levels one after the other."""
+
+    def __init__(self, extractor: Any) -> None:
+        self.layers, self.strides = list(extractor.roi_layers), extractor.featmap_strides
+
+    def __call__(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
+        return torch.cat(
+            [layer(m, part.to(m)) for layer, m, part in zip(self.layers, maps, rois.chunk(len(maps)))]
+        )[:, None]
+
+
+@MODELS.register_module()
+class PlainSoftRoIExtractor(SoftRoIExtractor):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.pool: Pooler = _StockPooler(self)  # type: ignore[assignment]
+
+    def select(self, feats: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
+        pooled = torch.stack([layer(m, rois.to(m)) for layer, m in zip(self.roi_layers, feats)], dim=1)
+        return (self.fusion.gates(pooled)[:, :, None] * pooled).sum(1)
+
+
+def from_stock_parts(config: Config | str) -> Config:
+    """The same model without any of the faster modules."""
+    cfg = load_config(config)
+    slower = {fast: stock for stock, fast in FASTER.items()} | dict(SoftRoIExtractor='PlainSoftRoIExtractor')
+    for _, section in sections(cfg.model):
+        if section.get('type') in slower:
+            section['type'] = slower[section['type']]
+    cfg.custom_imports = dict(imports=[__name__])
+    return cfg

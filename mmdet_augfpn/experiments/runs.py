@@ -1,0 +1,96 @@
+"""One training run whose result is kept, so that it is never repeated."""
+
+import hashlib
+import json
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+from mmengine import Config
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from ..config import build_runner, load_config
+from ..runtime.files import write_whole
+
+METRICS = {'AP': 'mAP', 'AP50': 'mAP_50', 'APs': 'mAP_s', 'APm': 'mAP_m', 'APl': 'mAP_l'}
+
+
+def run_key(cfg: Config) -> str:
+    """Changes with the config, the data (whose prepared files are named by their content) and `load_from`."""
+    digest = hashlib.sha256(json.dumps(cfg.to_dict(), sort_keys=True, default=repr).encode())
+    if Path(start := cfg.get('load_from') or '').is_file():
+        digest.update(Path(start).read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def scores(metrics: dict) -> dict[str, float | None]:
+    """In AP points. None where the data has no object of that size; 0 if nothing was detected at all."""
+    values = {name: metrics.get(f'coco/bbox_{key}', 0) for name, key in METRICS.items()}
+    return {name: round(100 * value, 1) if value >= 0 else None for name, value in values.items()}
+
+
+@contextmanager
+def output_to(path: Path) -> Iterator[None]:
+    """Sends what a run prints to a file, which stays open: MMEngine's loggers outlive the run and keep writing to it."""
+    log = path.open('a', buffering=1, encoding='utf-8')
+    with redirect_stdout(log), redirect_stderr(log):
+        yield
+
+
+class _Recorder(Hook):
+    """Times the steps and keeps the validation scores in a file, which outlives an interruption."""
+
+    def __init__(self, curve_file: Path) -> None:
+        self.curve_file, self.seconds = curve_file, list[float]()
+        self.curve: dict[str, dict] = json.loads(curve_file.read_text()) if curve_file.exists() else {}
+
+    def before_train_iter(self, *args: Any, **kwargs: Any) -> None:
+        self.start = time.perf_counter()
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        outputs['loss'].item()  # waits for the device
+        self.seconds.append(time.perf_counter() - self.start)
+
+    def after_val_epoch(self, runner: Runner, metrics: dict | None = None) -> None:
+        epoch = round(runner.iter / len(runner.train_dataloader), 2)
+        self.curve[str(runner.iter)] = dict(epoch=epoch, **scores(metrics or {}))
+        write_whole(self.curve_file, json.dumps(self.curve))
+
+
+def run_once(settings: dict, folder: Path, threads: int | None = None) -> dict:
+    """Trains in `folder`, or goes on from its last checkpoint, or returns the result that is there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / 'lock'):
+        if not (folder / 'result.json').exists():
+            if threads:
+                torch.set_num_threads(threads)
+            with output_to(folder / 'console.log'):
+                write_whole(folder / 'result.json', json.dumps(_train(Config(settings), folder)))
+    return json.loads((folder / 'result.json').read_text())
+
+
+def _train(cfg: Config, folder: Path) -> dict:
+    cfg = load_config(cfg, {'work_dir': str(folder), 'experiment_name': folder.name})
+    if cfg.get('visualizer'):
+        cfg.visualizer.name = folder.name  # MMEngine would hand back the previous run's
+    if (folder / 'last_checkpoint').exists():
+        cfg.resume, cfg.load_from = True, None
+    runner, recorder = build_runner(cfg, 'train'), _Recorder(folder / 'curve.json')
+    runner.register_hook(recorder, 'HIGHEST')
+    runner.train()
+    if str(runner.iter) not in recorder.curve:
+        runner.val()
+    return dict(
+        scores={name: recorder.curve[str(runner.iter)][name] for name in METRICS},
+        curve=list(recorder.curve.values()),
+        step_seconds=statistics.median(recorder.seconds) if recorder.seconds else None,
+        parameters=sum(p.numel() for name, p in runner.model.named_parameters() if 'aux_' not in name),
+    )

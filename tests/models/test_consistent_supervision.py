@@ -1,0 +1,143 @@
+from copy import deepcopy
+
+import pytest
+import torch
+from helpers import CASCADE, FASTER, MASK, RETINA, batch, build, close, idle_parameters, tiny, total
+from mmdet.structures.bbox import bbox2roi
+from mmengine import ConfigDict
+from torchvision.ops import roi_align
+
+from mmdet_augfpn import swap_in_augfpn
+from mmdet_augfpn.models.detectors.consistent_supervision import AUX_TRAIN_CFG
+
+
+def record(owner, method):
+    """The list that the results of `owner.method` will be appended to."""
+    results, original = [], getattr(owner, method)
+    setattr(owner, method, lambda *args, **kwargs: results.append(original(*args, **kwargs)) or results[-1])
+    return results
+
+
+def first(part):
+    return part[0] if isinstance(part, list) else part
+
+
+@pytest.mark.parametrize('name', [FASTER, MASK, CASCADE, RETINA])
+def test_auxiliary_loss_equals_a_loop_over_the_levels(name):
+    cfg = swap_in_augfpn(tiny(name))
+    cfg.model.get('roi_head', cfg.model).aux_loss_weight = 0.3
+    model, (images, samples) = build(cfg), batch((4, 0))
+    owner = model if name == RETINA else model.roi_head
+    sampled = record(model.aux_sampler if name == RETINA else first(owner.bbox_sampler), 'sample')
+    losses = model.loss(images, samples)
+
+    strides, ratio, train_cfg = (
+        ([8, 16, 32], 2, owner.aux_train_cfg)
+        if name == RETINA
+        else ([4, 8, 16, 32], 0, first(owner.train_cfg))
+    )
+    rois, expected = (
+        bbox2roi([s.priors for s in sampled]),
+        dict.fromkeys(['loss_aux_cls', 'loss_aux_bbox'], 0),
+    )
+    for conv, c, stride in zip(model.neck.lateral_convs, model.backbone(images)[-len(strides) :], strides):
+        outputs = owner.aux_bbox_head(roi_align(conv(c), rois, 7, 1 / stride, ratio, True))
+        level = owner.aux_bbox_head.loss_and_target(*outputs, rois, sampled, train_cfg)['loss_bbox']
+        expected['loss_aux_cls'] += 0.3 * level['loss_cls']
+        expected['loss_aux_bbox'] += 0.3 * level['loss_bbox']
+        if name in (MASK, CASCADE):
+            masks = owner.aux_mask_head(
+                roi_align(conv(c), bbox2roi([s.pos_priors for s in sampled]), 14, 1 / stride, 0, True)
+            )
+            level = owner.aux_mask_head.loss_and_target(
+                masks, sampled, [s.gt_instances for s in samples], train_cfg
+            )
+            expected['loss_aux_mask'] = (
+                expected.get('loss_aux_mask', 0) + 0.3 * level['loss_mask']['loss_mask']
+            )
+    actual = {key: loss for key, loss in losses.items() if 'aux' in key}
+    close(actual, expected)
+    weights = list(model.neck.lateral_convs.parameters())
+    close(torch.autograd.grad(total(actual), weights), torch.autograd.grad(total(expected), weights))
+
+
+@pytest.mark.parametrize('name', [FASTER, MASK, CASCADE, RETINA])
+def test_a_rank_without_objects_or_rois_has_every_loss_and_gradient(name):
+    model = build(swap_in_augfpn(tiny(name)))
+    usual = model.loss(*batch()).keys()
+    for without_rois in (False, True):
+        if without_rois:
+            (
+                model.aux_train_cfg.proposals if name == RETINA else model.train_cfg.rpn_proposal
+            ).min_bbox_size = 1e4
+        model.zero_grad()
+        losses = model.loss(*batch((0, 0)))
+        total(losses).backward()
+        assert losses.keys() == usual and total(losses).isfinite()
+        assert not idle_parameters(model)
+
+
+@pytest.mark.parametrize('name', [MASK, RETINA])
+def test_eval_mode_leaves_the_auxiliary_terms_out(name):
+    losses = build(swap_in_augfpn(tiny(name))).eval().loss(*batch())
+    assert 'loss_cls' in losses and not [key for key in losses if 'aux' in key]
+
+
+@pytest.mark.parametrize('part', ['rfa', 'srs', 'cs'])
+def test_each_part_works_alone(part):
+    model = build(swap_in_augfpn(tiny(FASTER), [part]))
+    total(model.loss(*batch())).backward()
+    assert not idle_parameters(model)
+    marks = dict(rfa='neck.context', srs='extractor.fusion', cs='aux_bbox_head')
+    assert [p for p, mark in marks.items() if any(mark in name for name in model.state_dict())] == [part]
+
+
+def test_the_auxiliary_mask_head_can_be_switched_off():
+    cfg = swap_in_augfpn(tiny(MASK))
+    cfg.model.roi_head.aux_mask = False
+    assert [key for key in build(cfg).loss(*batch()) if 'aux' in key] == ['loss_aux_cls', 'loss_aux_bbox']
+
+
+def test_a_plain_fpn_neck_is_named_as_the_cause():
+    cfg = swap_in_augfpn(tiny(FASTER))
+    cfg.model.neck.type = 'FPN'
+    with pytest.raises(ValueError, match='must be an AugFPN'):
+        build(cfg).loss(*batch())
+
+
+@pytest.mark.parametrize('split_thr', [10, 100_000])  # mmcv takes another path from split_thr boxes on
+def test_bfloat16_keeps_coordinates_in_float32(split_thr):
+    cfg = swap_in_augfpn(tiny(FASTER))
+    cfg.model.test_cfg.rcnn.update(
+        score_thr=0.0, nms=dict(type='nms', iou_threshold=0.5, split_thr=split_thr)
+    )
+    cfg.model.test_cfg.rpn.update(nms_pre=12_000, max_per_img=200)
+    model, (images, samples) = build(cfg), batch((3,), height=64, width=1333)
+    with torch.autocast('cpu', torch.bfloat16):
+        assert total(model.loss(images, deepcopy(samples))).isfinite()
+        boxes = model.eval().predict(images, samples)[0].pred_instances.bboxes
+    assert boxes.dtype == torch.float32 and boxes.max() <= 1333
+    assert not torch.equal(boxes, boxes.bfloat16().float())
+
+
+def test_one_stage_rois_are_the_eval_mode_detections():
+    cfg = swap_in_augfpn(tiny('mmdet::fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py'))
+    cfg.model.bbox_head.norm_on_bbox = True
+    model, (images, samples) = build(cfg), batch()
+    model.bbox_head.conv_reg.bias.data.fill_(1)
+    rois = model.proposals(model.extract_feat(images), samples)
+    assert model.bbox_head.training
+    model.bbox_head.test_cfg = ConfigDict(model.test_cfg, **AUX_TRAIN_CFG['proposals'])
+    assert len(rois[0]) > 10
+    close(rois, [sample.pred_instances.bboxes for sample in model.eval().predict(images, samples)])
+
+
+def test_the_tutorial_changes_only_the_neck_and_every_fpn_weight_loads():
+    cfg = tiny(CASCADE)
+    weights = build(cfg).state_dict()
+    cfg.model.neck.type = 'AugFPN'
+    model = build(cfg)
+    model.load_state_dict(weights)
+    assert all(torch.equal(model.state_dict()[name], tensor) for name, tensor in weights.items())
+    total(model.loss(*batch())).backward()
+    assert not idle_parameters(model) and model.neck.context[0].weight.grad.any()

@@ -1,0 +1,107 @@
+import pytest
+import torch
+from helpers import close, random_boxes
+from torchvision.ops import roi_align
+
+from mmdet_augfpn.ops import pyramid_roi_align
+
+STRIDES = [4, 8, 32, 128]
+AWKWARD = [
+    [-90, -90, -40, -40],  # outside
+    [200, 10, 260, 50],
+    [20, 20, 20, 20],  # no size
+    [20, 20, 20.01, 70],
+    [-200, -150, 400, 300],  # larger than the image
+    [0, 0, 128, 96],
+    [120, 90, 131, 99],  # over the far corner
+    [60, 60, 30, 20],  # turned round
+]
+DEVICES = ['cpu', *['cuda'] * torch.cuda.is_available()]
+
+
+def inputs(dtype=torch.float32, count=24, device='cpu'):
+    maps = [torch.randn(2, 5, -(-96 // s), -(-130 // s)).to(device, dtype).requires_grad_() for s in STRIDES]
+    boxes = torch.cat([random_boxes(count), torch.tensor(AWKWARD) + 0.013])
+    return maps, torch.cat([torch.randint(2, (len(boxes), 1)), boxes], 1).to(device)
+
+
+def check_against_torchvision(maps, rois, size, ratio, aligned, tolerance, **options):
+    ours = pyramid_roi_align(maps, rois, size, STRIDES, sampling_ratio=ratio, aligned=aligned, **options)
+    exact = [m.detach().cpu().double().requires_grad_() for m in maps]
+    theirs = torch.stack(
+        [roi_align(m, rois.cpu().double(), size, 1 / s, ratio, aligned) for m, s in zip(exact, STRIDES)], 1
+    )
+    assert ours.dtype == maps[0].dtype
+    close(ours.cpu().double(), theirs, tolerance)
+    grad = torch.randn_like(ours)
+    for a, b in zip(
+        torch.autograd.grad(ours, maps, grad), torch.autograd.grad(theirs, exact, grad.cpu().double())
+    ):
+        close(a.cpu().double(), b, tolerance)
+
+
+@pytest.mark.parametrize('device', DEVICES)
+@pytest.mark.parametrize('aligned', [True, False])
+@pytest.mark.parametrize('ratio', [0, 1, 2, 3])
+@pytest.mark.parametrize(
+    'dtype, tolerance',
+    [(torch.float64, 1e-9), (torch.float32, 1e-4), (torch.float16, 1e-3), (torch.bfloat16, 8e-3)],
+)
+def test_values_and_gradients_are_torchvisions(device, aligned, ratio, dtype, tolerance):
+    maps, rois = inputs(dtype, device=device)
+    rois = rois if ratio or not aligned else rois[:-1]  # torchvision allocates a negative count for that one
+    check_against_torchvision(maps, rois, (7, 5), ratio, aligned, tolerance)
+
+
+@pytest.mark.parametrize('ratio, dtype, tolerance', [(2, torch.float32, 1e-4), (0, torch.float16, 2e-3)])
+def test_triton_kernel(ratio, dtype, tolerance):
+    pytest.importorskip('triton', minversion='3.0')
+    maps, rois = inputs(dtype, count=2, device=DEVICES[-1])
+    check_against_torchvision(maps, rois[[0, 1, 2, 4, 8]], (2, 3), ratio, True, tolerance, triton=True)
+
+
+@pytest.mark.parametrize('ratio', [0, 2])
+def test_chosen_levels_are_a_selection_of_all(ratio):
+    maps, rois = inputs()
+    levels = torch.randint(4, (len(rois), 2))
+    everything = pyramid_roi_align(maps, rois, (3, 3), STRIDES, sampling_ratio=ratio)
+    chosen = pyramid_roi_align(maps, rois, (3, 3), STRIDES, sampling_ratio=ratio, levels=levels)
+    close(chosen, everything[torch.arange(len(rois))[:, None], levels], 1e-6)
+
+
+@pytest.mark.parametrize('ratio', [0, 2])
+def test_no_rois_give_zero_gradients(ratio):
+    maps, rois = inputs()
+    pooled = pyramid_roi_align(maps, rois[:0], (7, 7), STRIDES, sampling_ratio=ratio)
+    assert pooled.shape == (0, 4, 5, 7, 7)
+    assert all(not grad.any() for grad in torch.autograd.grad(pooled.sum(), maps))
+
+
+@pytest.mark.parametrize('ratio', [0, 2])
+def test_boxes_of_a_diverged_model_do_not_crash(ratio):
+    maps, rois = inputs()
+    rois[0, 1:], rois[1, 3] = torch.nan, torch.inf
+    pooled = pyramid_roi_align(maps, rois, (7, 7), STRIDES, sampling_ratio=ratio)
+    close(pooled[2:], pyramid_roi_align(maps, rois[2:], (7, 7), STRIDES, sampling_ratio=ratio), 1e-6)
+
+
+def test_autocast_does_not_round_the_boxes():
+    maps, rois = inputs()
+    with torch.autocast('cpu', torch.bfloat16):
+        pooled = pyramid_roi_align(maps, rois, (7, 7), STRIDES)
+    assert torch.equal(pooled, pyramid_roi_align(maps, rois, (7, 7), STRIDES))
+
+
+def test_fixed_sampling_never_waits_for_the_device():
+    """Meta tensors have no values, so reading one on the host would raise."""
+    maps, rois = inputs(device='meta')
+    pooled = pyramid_roi_align(maps, rois, (7, 7), STRIDES)
+    assert [grad.shape for grad in torch.autograd.grad(pooled.sum(), maps)] == [m.shape for m in maps]
+
+
+def test_bad_arguments_are_named():
+    maps, rois = inputs()
+    with pytest.raises(ValueError, match='strides'):
+        pyramid_roi_align(maps[:2], rois, (7, 7), STRIDES)
+    with pytest.raises(ValueError, match='image index'):
+        pyramid_roi_align(maps, rois[:, 1:], (7, 7), STRIDES)
