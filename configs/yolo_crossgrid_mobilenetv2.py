@@ -18,9 +18,7 @@ model = dict(
         in_channels=96,
         anchor_generator=_base_.model.bbox_head.anchor_generator,
     ),
-    train_cfg=dict(
-        _delete_=True, assigner=dict(type='YOLOv5CrossGridAssigner', num_cells=3, anchor_match='ratio')
-    ),
+    train_cfg=dict(_delete_=True, assigner=dict(type='YOLOv5CrossGridAssigner', num_cells=3, anchor_match='ratio')),
     test_cfg=dict(
         _delete_=True, score_thr=0.001, nms_pre=3000, nms=dict(type='nms', iou_threshold=0.6), max_per_img=100
     ),

@@ -40,11 +40,7 @@ def close(actual, expected, tolerance=1e-4):
 def random_boxes(count, height=96, width=128):
     centres = torch.rand(count, 2) * torch.tensor([width, height])
     halves = 3 * 2 ** (torch.rand(count, 2) * 4)
-    return (
-        torch.cat([centres - halves, centres + halves], 1)
-        .clamp(min=0)
-        .minimum(torch.tensor([width, height] * 2))
-    )
+    return torch.cat([centres - halves, centres + halves], 1).clamp(min=0).minimum(torch.tensor([width, height] * 2))
 
 
 def objects(boxes, labels=None):
@@ -68,9 +64,7 @@ def batch(counts=(3, 2), crowds=0, height=96, width=128):
         )
         sample = DetDataSample(metainfo=meta)
         sample.gt_instances = objects(random_boxes(count, *shape), torch.randint(3, (count,)))
-        sample.gt_instances.masks = BitmapMasks(
-            (torch.rand(count, *shape) > 0.5).numpy().astype('uint8'), *shape
-        )
+        sample.gt_instances.masks = BitmapMasks((torch.rand(count, *shape) > 0.5).numpy().astype('uint8'), *shape)
         sample.ignored_instances = objects(random_boxes(crowds, *shape))
         samples.append(sample)
     return torch.randn(len(counts), 3, height, width), samples

@@ -23,9 +23,7 @@ def parse_args() -> Namespace:
     parser.add_argument('--only', nargs='+', choices=SECTIONS, default=SECTIONS)
     parser.add_argument('--model', default='r50', choices=['r50', 'mobilenetv2', 'mobilenetv2_quick'])
     parser.add_argument('--data', type=Path, help='a COCO-format folder (default: generated shapes)')
-    parser.add_argument(
-        '--checkpoint', type=Path, help="trained weights, FPN's or AugFPN's, for typical proposals"
-    )
+    parser.add_argument('--checkpoint', type=Path, help="trained weights, FPN's or AugFPN's, for typical proposals")
     parser.add_argument('--batch', type=int, default=2)
     parser.add_argument('--inference-batch', type=int, default=1)
     parser.add_argument('--epoch-images', type=int, help='limit an epoch to this many images')

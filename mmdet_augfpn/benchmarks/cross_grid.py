@@ -23,20 +23,14 @@ def per_level_targets(objects: Tensor, sizes: list) -> list[tuple]:
     for stride, shapes, (height, width) in zip(STRIDES, DEFAULT_ANCHORS['base_sizes'], sizes):
         anchors, grid = objects.new_tensor(shapes) / stride, objects.new_tensor([width, height])
         rows = objects / objects.new_tensor([1, 1, *[stride] * 4])
-        rows = torch.cat(
-            [rows.repeat(3, 1, 1), torch.arange(3).to(rows)[:, None, None].expand(3, len(rows), 1)], 2
-        )
+        rows = torch.cat([rows.repeat(3, 1, 1), torch.arange(3).to(rows)[:, None, None].expand(3, len(rows), 1)], 2)
         ratios = rows[..., 4:6] / anchors[:, None]
         rows = rows[torch.maximum(ratios, 1 / ratios).amax(2) < 4]
         centres = rows[:, 2:4]
         before, after = (centres % 1 < 0.5) & (centres > 1), (centres % 1 > 0.5) & (centres < grid - 1)
         used = torch.cat([torch.ones_like(before[:, :1]), before, after], 1).T
         rows = rows.repeat(5, 1, 1)[used]
-        cells = (
-            (rows[:, 2:4].floor() + shifts[:, None].expand(5, len(centres), 2)[used])
-            .clamp(min=0)
-            .minimum(grid - 1)
-        )
+        cells = (rows[:, 2:4].floor() + shifts[:, None].expand(5, len(centres), 2)[used]).clamp(min=0).minimum(grid - 1)
         anchor, (x, y) = rows[:, 6].long(), cells.long().T
         boxes = torch.cat([rows[:, 2:4] - cells, rows[:, 4:6]], 1)
         levels.append(((rows[:, 0].long(), anchor, y, x), rows[:, 1].long(), boxes, anchors[anchor]))
@@ -72,13 +66,10 @@ def inputs(per_image: int, images: int = IMAGES, side: int = SIDE) -> tuple:
     labels, image = torch.randint(CLASSES, (count,)), torch.arange(count) // per_image
     objects = torch.cat([image[:, None], labels[:, None], centres, sizes], 1).to(device())
     boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], 1)
-    instances = [
-        InstanceData(bboxes=boxes[image == i], labels=labels[image == i]).to(device()) for i in range(images)
-    ]
+    instances = [InstanceData(bboxes=boxes[image == i], labels=labels[image == i]).to(device()) for i in range(images)]
     logits = [torch.randn(images, 3, side // s, side // s, 5 + CLASSES, device=device()) for s in STRIDES]
     maps = [
-        level.permute(0, 1, 4, 2, 3).flatten(1, 2).contiguous(memory_format=torch.channels_last)
-        for level in logits
+        level.permute(0, 1, 4, 2, 3).flatten(1, 2).contiguous(memory_format=torch.channels_last) for level in logits
     ]
     return [t.requires_grad_() for t in logits], objects, [t.requires_grad_() for t in maps], instances
 

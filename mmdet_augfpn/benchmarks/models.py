@@ -39,9 +39,7 @@ def contenders(model: str, data: Path, batch: int, amp: bool, triton: bool) -> d
         for _, section in sections(cfg.model):
             if triton and section.get('type') in ('FastRoIExtractor', 'SoftRoIExtractor'):
                 section['triton'] = True
-        cfg = use_dataset(
-            load_config(cfg, {'train_dataloader.batch_size': batch, 'randomness.seed': 0}), data
-        )
+        cfg = use_dataset(load_config(cfg, {'train_dataloader.batch_size': batch, 'randomness.seed': 0}), data)
         configs[name] = with_amp(cfg) if amp else cfg
     return configs
 
@@ -54,9 +52,7 @@ def steps(configs: dict[str, Config], checkpoint: Path | None, repeats: int, inf
         first.train_dataloader | in_process,
         first.test_dataloader | in_process | dict(batch_size=inference_batch),
     )
-    train_batches, test_batches = (
-        list(islice(Runner.build_dataloader(cfg, seed=0), repeats)) for cfg in loaders
-    )
+    train_batches, test_batches = (list(islice(Runner.build_dataloader(cfg, seed=0), repeats)) for cfg in loaders)
     training, inference, models = {}, {}, {}
     for name, cfg in configs.items():
         torch.manual_seed(0)
@@ -88,10 +84,7 @@ def steps(configs: dict[str, Config], checkpoint: Path | None, repeats: int, inf
         f'Inference, batch {inference_batch}, ms',
         'Speed',
     ]
-    rows = [
-        [name, *_against_stock(train_ms, name), *_against_stock(test_ms, name), memory[name]]
-        for name in configs
-    ]
+    rows = [[name, *_against_stock(train_ms, name), *_against_stock(test_ms, name), memory[name]] for name in configs]
     return table([*header, 'Peak GPU MiB'], rows)
 
 

@@ -22,9 +22,9 @@ class _StockPooler:
         self.layers, self.strides = list(extractor.roi_layers), extractor.featmap_strides
 
     def __call__(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
-        return torch.cat(
-            [layer(m, part.to(m)) for layer, m, part in zip(self.layers, maps, rois.chunk(len(maps)))]
-        )[:, None]
+        return torch.cat([layer(m, part.to(m)) for layer, m, part in zip(self.layers, maps, rois.chunk(len(maps)))])[
+            :, None
+        ]
 
 
 @MODELS.register_module()

@@ -27,12 +27,9 @@ def run(repeats: int, triton: bool) -> str:
     for (count, channels, (height, width), bins, ratio), backward in product(CASES, (False, True)):
         torch.manual_seed(0)
         maps = [
-            torch.randn(2, channels, height // s, width // s, device=device(), requires_grad=backward)
-            for s in STRIDES
+            torch.randn(2, channels, height // s, width // s, device=device(), requires_grad=backward) for s in STRIDES
         ]
-        last = [
-            m.detach().contiguous(memory_format=torch.channels_last).requires_grad_(backward) for m in maps
-        ]
+        last = [m.detach().contiguous(memory_format=torch.channels_last).requires_grad_(backward) for m in maps]
         sizes = min(height, width) * 2 ** (-5 * torch.rand(count, 1) - torch.rand(count, 2))
         corners = torch.rand(count, 2) * (torch.tensor([width, height]) - sizes)
         rois = torch.cat([torch.randint(2, (count, 1)), corners, corners + sizes], dim=1).to(device())
@@ -41,9 +38,7 @@ def run(repeats: int, triton: bool) -> str:
             ours=_timed(partial(_ours, last, rois, bins, ratio, triton), last),
         )
         label = f'{count} RoIs, {channels} channels, {height}x{width}, {bins}x{bins}, sampling ratio {ratio}'
-        rows.append(
-            versus(f'{label}, {"forward and backward" if backward else "forward"}', medians(actions, repeats))
-        )
+        rows.append(versus(f'{label}, {"forward and backward" if backward else "forward"}', medians(actions, repeats)))
     return table(
         [
             'Pooling from 4 levels',

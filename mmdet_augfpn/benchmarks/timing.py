@@ -43,9 +43,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def machine() -> str:
     cpuinfo = Path('/proc/cpuinfo').read_text().splitlines() if sys.platform == 'linux' else []
-    cpu = next(
-        (line.partition(': ')[2] for line in cpuinfo if line.startswith('model name')), platform.processor()
-    )
+    cpu = next((line.partition(': ')[2] for line in cpuinfo if line.startswith('model name')), platform.processor())
     gpu = f'{torch.cuda.get_device_name()}; ' if device() == 'cuda' else ''
     ops = 'compiled' if hasattr(sys.modules['mmcv._ext'], '__file__') else "lite, with torchvision's ops"
     return (

@@ -11,9 +11,7 @@ from .common import add_config, add_data, with_data
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
     add_data(parser, required=True)
-    parser.add_argument(
-        '-o', '--out', type=Path, default=Path('work_dirs/anchors'), help='default: work_dirs/anchors'
-    )
+    parser.add_argument('-o', '--out', type=Path, default=Path('work_dirs/anchors'), help='default: work_dirs/anchors')
 
 
 def run(args: Namespace) -> None:

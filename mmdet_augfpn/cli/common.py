@@ -19,9 +19,7 @@ def add_config(parser: ArgumentParser, nargs: Any = None) -> None:
 
 
 def add_data(parser: ArgumentParser, required: bool = False) -> None:
-    parser.add_argument(
-        '--data', metavar='DIR', required=required, help='a folder of images with COCO annotations'
-    )
+    parser.add_argument('--data', metavar='DIR', required=required, help='a folder of images with COCO annotations')
     parser.add_argument('--train-ann', metavar='FILE', help='the training annotations, if not found by name')
     parser.add_argument('--val-ann', metavar='FILE', help='the annotations to score on, if not found by name')
 

@@ -12,18 +12,10 @@ from .common import add_config, add_data, with_data
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser, nargs='+')
     add_data(parser, required=True)
-    parser.add_argument(
-        '--seeds', type=int, default=3, help='runs per config, with seeds 0, 1, ... (default: 3)'
-    )
-    parser.add_argument(
-        '--out', type=Path, default=Path('work_dirs/compare'), help='default: work_dirs/compare'
-    )
-    parser.add_argument(
-        '--min-boxes', type=int, default=0, help='score only classes with this many training boxes'
-    )
-    parser.add_argument(
-        '--holdout', action='store_true', help='score on a fifth of the training set, for tuning'
-    )
+    parser.add_argument('--seeds', type=int, default=3, help='runs per config, with seeds 0, 1, ... (default: 3)')
+    parser.add_argument('--out', type=Path, default=Path('work_dirs/compare'), help='default: work_dirs/compare')
+    parser.add_argument('--min-boxes', type=int, default=0, help='score only classes with this many training boxes')
+    parser.add_argument('--holdout', action='store_true', help='score on a fifth of the training set, for tuning')
     parser.add_argument('--amp', action='store_true', help='mixed precision')
     parser.add_argument('--jobs', type=int, default=1, help='runs at a time (default: 1)')
 

@@ -12,9 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument('checkpoint')
     parser.add_argument('images', nargs='+', help='files or folders')
-    parser.add_argument(
-        '-o', '--out', type=Path, default=Path('work_dirs/detect'), help='default: work_dirs/detect'
-    )
+    parser.add_argument('-o', '--out', type=Path, default=Path('work_dirs/detect'), help='default: work_dirs/detect')
     parser.add_argument('--min-score', type=float, default=0.3, help='default: 0.3')
 
 
@@ -24,6 +22,4 @@ def run(args: Namespace) -> None:
     unreadable = save_detections(model, paths, args.out, args.min_score)
     print(f'Wrote {len(paths) - len(unreadable)} pictures and detections.json to {args.out}.')
     if unreadable:
-        raise ValueError(
-            f'{len(unreadable)} of {len(paths)} images could not be read, such as {unreadable[0]}.'
-        )
+        raise ValueError(f'{len(unreadable)} of {len(paths)} images could not be read, such as {unreadable[0]}.')

@@ -12,13 +12,9 @@ from .common import add_config, add_data, with_data
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument('checkpoint')
-    parser.add_argument(
-        'images', nargs='*', help='files or folders; or pass --data for its validation images'
-    )
+    parser.add_argument('images', nargs='*', help='files or folders; or pass --data for its validation images')
     add_data(parser)
-    parser.add_argument(
-        '-o', '--out', type=Path, default=Path('work_dirs/explain'), help='default: work_dirs/explain'
-    )
+    parser.add_argument('-o', '--out', type=Path, default=Path('work_dirs/explain'), help='default: work_dirs/explain')
     parser.add_argument(
         '--pictures', type=int, default=8, help='images to draw; all count for the mean gates (default: 8)'
     )

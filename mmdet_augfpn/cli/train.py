@@ -9,15 +9,9 @@ from .common import add_config, add_run, run_config
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
     add_run(parser)
-    parser.add_argument(
-        '--amp', action='store_true', help='mixed precision: float16 on a GPU, bfloat16 on the CPU'
-    )
-    parser.add_argument(
-        '--auto-scale-lr', action='store_true', help='scale the learning rate to the batch size'
-    )
-    parser.add_argument(
-        '--resume', nargs='?', const='auto', help="from this checkpoint, or the work dir's latest"
-    )
+    parser.add_argument('--amp', action='store_true', help='mixed precision: float16 on a GPU, bfloat16 on the CPU')
+    parser.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate to the batch size')
+    parser.add_argument('--resume', nargs='?', const='auto', help="from this checkpoint, or the work dir's latest")
 
 
 def run(args: Namespace) -> None:

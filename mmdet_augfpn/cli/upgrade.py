@@ -10,9 +10,7 @@ from .common import add_config, add_parts
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument('checkpoint')
-    parser.add_argument(
-        '-o', '--out', type=Path, required=True, metavar='DIR', help='for augfpn.py and augfpn.pth'
-    )
+    parser.add_argument('-o', '--out', type=Path, required=True, metavar='DIR', help='for augfpn.py and augfpn.pth')
     add_parts(parser)
 
 

@@ -26,10 +26,7 @@ FASTER = {
 
 
 def pools_by_roi_align(extractor: Any) -> bool:
-    return (
-        type_of(extractor['roi_layer']) == 'RoIAlign'
-        and extractor['roi_layer'].get('pool_mode', 'avg') == 'avg'
-    )
+    return type_of(extractor['roi_layer']) == 'RoIAlign' and extractor['roi_layer'].get('pool_mode', 'avg') == 'avg'
 
 
 def accelerate(detector: Any, report: Report) -> None:

@@ -28,13 +28,9 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, **options: Any) -> C
     print_log(data.summary, 'current')
     wants_masks = any(step.get('with_mask') for _, step in sections(cfg.get('train_dataloader')))
     if wants_masks and data.without_masks and options.get('need_images', True):
-        raise ValueError(
-            f'This config learns masks, but {data.without_masks} objects in {root} have no segmentation.'
-        )
+        raise ValueError(f'This config learns masks, but {data.without_masks} objects in {root} have no segmentation.')
 
-    palette = [
-        tuple(round(255 * v) for v in hsv_to_rgb(i * 0.382 % 1, 0.8, 0.95)) for i in range(len(data.classes))
-    ]
+    palette = [tuple(round(255 * v) for v in hsv_to_rgb(i * 0.382 % 1, 0.8, 0.95)) for i in range(len(data.classes))]
     for split, file in dict(train=data.train, val=data.val, test=data.val).items():
         if not (loader := cfg.get(f'{split}_dataloader')):
             continue
@@ -43,9 +39,7 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, **options: Any) -> C
                 wrapper['datasets'] = wrapper['datasets'][:1]
         dataset = innermost_dataset(loader)
         kept = {
-            key: dataset[key]
-            for key in ('pipeline', 'filter_cfg', 'test_mode', 'return_classes')
-            if key in dataset
+            key: dataset[key] for key in ('pipeline', 'filter_cfg', 'test_mode', 'return_classes') if key in dataset
         }
         dataset.clear()
         dataset.update(

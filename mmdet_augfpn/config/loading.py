@@ -9,27 +9,19 @@ import mmdet
 from mmengine import Config
 
 _PACKAGE = Path(__file__).parents[1]
-ZOO = (
-    _PACKAGE / 'zoo' if (_PACKAGE / 'zoo').is_dir() else _PACKAGE.parent / 'configs'
-)  # a wheel, or a checkout
+ZOO = _PACKAGE / 'zoo' if (_PACKAGE / 'zoo').is_dir() else _PACKAGE.parent / 'configs'  # a wheel, or a checkout
 STOCK = Path(mmdet.__file__).parent / '.mim' / 'configs'
 
 
 def config_path(name: str | Path) -> Path:
     name = str(name)
-    places = (
-        [STOCK / name[7:]]
-        if name.startswith('mmdet::')
-        else [Path(name), ZOO / name.removeprefix('configs/')]
-    )
+    places = [STOCK / name[7:]] if name.startswith('mmdet::') else [Path(name), ZOO / name.removeprefix('configs/')]
     for place in places:
         for path in (place, Path(f'{place}.py')):
             if path.is_file():
                 return path.absolute()
     zoo = ', '.join(sorted(path.stem for path in ZOO.glob('*.py')))
-    raise FileNotFoundError(
-        f'There is no config {name}. Give a path, mmdet::FOLDER/NAME.py, or one of: {zoo}.'
-    )
+    raise FileNotFoundError(f'There is no config {name}. Give a path, mmdet::FOLDER/NAME.py, or one of: {zoo}.')
 
 
 def load_config(source: Config | str | Path, options: dict | None = None) -> Config:

@@ -19,9 +19,7 @@ def write_override(path: Path, base: str | Path, cfg: Config, comment: list[str]
         raise ValueError(f'A config is a .py file; {path} is not.')
     refuse_existing(path)
     if Config._is_lazy_import(str(config_path(base))):
-        raise ValueError(
-            f'{base} is a pure-Python config, which `_base_` cannot extend. Use `train --augfpn` on it.'
-        )
+        raise ValueError(f'{base} is a pure-Python config, which `_base_` cannot extend. Use `train --augfpn` on it.')
     source = config_path(base).resolve()
     if source.is_relative_to(STOCK.resolve()):
         name = f'mmdet::{source.relative_to(STOCK.resolve()).as_posix()}'

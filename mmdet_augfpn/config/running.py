@@ -36,11 +36,7 @@ def build_runner(cfg: Config, split: str) -> Runner:
         )
     cfg.setdefault('work_dir', str(Path('work_dirs', Path(cfg.filename or 'run').stem)))
     hook = cfg.get('default_hooks', {}).get('checkpoint') or {}
-    if (
-        hook.get('type') == 'CheckpointHook'
-        and not hook.get('backend_args')
-        and '://' not in str(hook.get('out_dir'))
-    ):
+    if hook.get('type') == 'CheckpointHook' and not hook.get('backend_args') and '://' not in str(hook.get('out_dir')):
         hook['type'] = 'SafeCheckpointHook'
     if device() == 'cpu':
         reuse_freed_memory()
@@ -48,9 +44,7 @@ def build_runner(cfg: Config, split: str) -> Runner:
         if not is_distributed():
             torch.distributed.init_process_group('gloo')
         unused = cfg.get('find_unused_parameters', False)
-        cfg.setdefault(
-            'model_wrapper_cfg', dict(type='CpuDistributedDataParallel', find_unused_parameters=unused)
-        )
+        cfg.setdefault('model_wrapper_cfg', dict(type='CpuDistributedDataParallel', find_unused_parameters=unused))
     return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
 
 

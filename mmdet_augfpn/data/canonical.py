@@ -27,9 +27,7 @@ def class_names(coco: Coco) -> list[str]:
     """In the order of their ids, without those that only serve as another's supercategory."""
     used = {_key(id) for id in {annotation.category_id for annotation in coco.annotations}}
     parents = [category.supercategory for category in coco.categories]
-    kept = [
-        c for c in coco.categories if _key(c.id) in used or c.name not in parents or c.name == c.supercategory
-    ]
+    kept = [c for c in coco.categories if _key(c.id) in used or c.name not in parents or c.name == c.supercategory]
     kept.sort(key=lambda category: id if isinstance(id := _key(category.id), int) else math.inf)
     return list(dict.fromkeys(map(_name, kept)))
 
@@ -52,9 +50,7 @@ def canonical(coco: Coco, source: Path, classes: Sequence[str], notes: Counter) 
         image = Image(len(by_file) + 1, record.file_name, record.width, record.height, source_id=record.id)
         image = by_file.setdefault(record.file_name, image)
         if (other := by_id.setdefault(_key(record.id), image)) is not image:
-            raise ValueError(
-                f'{source}: image id {record.id} is both {other.file_name} and {image.file_name}.'
-            )
+            raise ValueError(f'{source}: image id {record.id} is both {other.file_name} and {image.file_name}.')
     notes['repeated images merged'] += len(coco.images) - len(by_file)
 
     annotations: list[Annotation] = []
@@ -67,9 +63,7 @@ def canonical(coco: Coco, source: Path, classes: Sequence[str], notes: Counter) 
             if name is None:
                 raise ValueError(f'names category {annotation.category_id}, which is not listed')
             if name not in numbers:
-                raise ValueError(
-                    f'is a {name}, which is not among the classes trained on: {", ".join(classes[:20])}'
-                )
+                raise ValueError(f'is a {name}, which is not among the classes trained on: {", ".join(classes[:20])}')
             if _repair(annotation, owner, notes, evidence):
                 annotation.id, annotation.image_id, annotation.category_id = (
                     len(annotations) + 1,
@@ -91,13 +85,9 @@ class _BoxEvidence:
 
     def refuse_other_formats(self, source: Path) -> None:
         if self.boxes and self.tiny == self.boxes:
-            raise ValueError(
-                f'{source}: no box reaches past 1. COCO boxes are in pixels, not fractions of the image.'
-            )
+            raise ValueError(f'{source}: no box reaches past 1. COCO boxes are in pixels, not fractions of the image.')
         if self.outside and self.corners == self.boxes:
-            raise ValueError(
-                f'{source}: the boxes look like x1, y1, x2, y2, not x, y, width, height: {self.example}.'
-            )
+            raise ValueError(f'{source}: the boxes look like x1, y1, x2, y2, not x, y, width, height: {self.example}.')
         if self.outside > max(2, self.boxes / 4):
             raise ValueError(
                 f'{source}: {self.outside} of {self.boxes} boxes run far outside their image: {self.example}. '
@@ -152,6 +142,4 @@ def _box_around(mask: list | dict) -> list[float]:
         return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
     if not {'counts', 'size'} <= mask.keys():
         raise ValueError('has no bbox, and a segmentation that is neither polygons nor RLE')
-    return rle.toBbox(
-        rle.frPyObjects(mask, *mask['size']) if isinstance(mask['counts'], list) else mask
-    ).tolist()
+    return rle.toBbox(rle.frPyObjects(mask, *mask['size']) if isinstance(mask['counts'], list) else mask).tolist()

@@ -65,22 +65,20 @@ def find_annotations(
     root: Path, files: list[str], train: Path | None, val: Path | None
 ) -> tuple[Path | None, Path | None]:
     """The training and validation files, unless given. One of them may be missing."""
-    if train:
+    if train and val:
         return train, val
     found: dict[str | None, list[str]] = {split: [] for split in (*SPLIT_WORDS, None)}
     for name in files:
-        if name.lower().endswith('.json') and root / name != val and _is_coco(root / name):
+        if name.lower().endswith('.json') and root / name not in (train, val) and _is_coco(root / name):
             found[split_of(name)].append(name)
 
     def only(names: list[str]) -> Path | None:
         names = [name for name in names if 'instances' in words(name)] or names  # beside keypoints or stuff
         if len(names) > 1:
-            raise ValueError(
-                f'{root} has several annotation files that could serve: {", ".join(names)}. {FLAGS}'
-            )
+            raise ValueError(f'{root} has several annotation files that could serve: {", ".join(names)}. {FLAGS}')
         return root / names[0] if names else None
 
-    train, val = only(found['train'] or found[None]), val or only(found['val'] or found['test'])
+    train, val = train or only(found['train'] or found[None]), val or only(found['val'] or found['test'])
     if not train and not val:
         raise ValueError(
             f'{root} has no COCO annotation file: a .json with images, annotations and categories. '

@@ -36,15 +36,9 @@ class ImageFinder:
         """Rewrites each `file_name` as a path relative to the root."""
         own = os.path.relpath(source, self.root).replace(os.sep, '/')
         options = [self._candidates(image.file_name or image.coco_url or '') for image in images]
-        splits = {
-            folder: split_of(folder) for folder in {os.path.dirname(f) for files in options for f in files}
-        }
+        splits = {folder: split_of(folder) for folder in {os.path.dirname(f) for files in options for f in files}}
         # Splits often reuse file names. If this one has a folder of its own, another split's is no stand-in.
-        barred = (
-            set(splits.values()) - {None, split_of(own)}
-            if split_of(own) in set(splits.values()) - {None}
-            else ()
-        )
+        barred = set(splits.values()) - {None, split_of(own)} if split_of(own) in set(splits.values()) - {None} else ()
         closeness = {
             folder: (
                 split == split_of(own),
@@ -62,11 +56,7 @@ class ImageFinder:
                 best = max(closeness[os.path.dirname(file)][:2] for file in files)
                 files = [file for file in files if closeness[os.path.dirname(file)][:2] == best]
                 files = [file for file in files if file.endswith(name)] or files  # letter case decides last
-            if (
-                not files
-                and os.path.isfile(outside := source.parent / name)
-                and (os.path.isabs(name) or '..' in name)
-            ):
+            if not files and os.path.isfile(outside := source.parent / name) and (os.path.isabs(name) or '..' in name):
                 files = [str(outside)]
             if not files:
                 raise ValueError(f'{source}: image {image.id}, {name}, is not in {self.root}.')
@@ -76,9 +66,7 @@ class ImageFinder:
                     'Put its folder in file_name, or move the others away.'
                 )
             if taken.setdefault(files[0], name) != name:
-                raise ValueError(
-                    f'{source}: the only file that fits both {taken[files[0]]} and {name} is {files[0]}.'
-                )
+                raise ValueError(f'{source}: the only file that fits both {taken[files[0]]} and {name} is {files[0]}.')
             image.file_name = files[0]
 
     def _candidates(self, name: str) -> list[str]:
@@ -101,9 +89,7 @@ def check_images(images: list[Image], root: Path, source: Path) -> None:
             stored, upright = _sizes(os.path.join(root, image.file_name))
         except (OSError, SyntaxError, PIL.Image.DecompressionBombError) as error:
             cause = 'it is empty or no picture' if isinstance(error, PIL.UnidentifiedImageError) else error
-            raise ValueError(
-                f'{source}: image {image.id}, {image.file_name}, cannot be read: {cause}.'
-            ) from None
+            raise ValueError(f'{source}: image {image.id}, {image.file_name}, cannot be read: {cause}.') from None
         if image.width and image.height and (image.width, image.height) != upright:
             cause = (
                 'Its EXIF tag turns it, which the labelling tool ignored: remove the tag.'

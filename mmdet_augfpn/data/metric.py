@@ -22,10 +22,7 @@ class SourceIdCocoMetric(CocoMetric):
         images, categories = self._coco_api.imgs, self._coco_api.cats
         for path in set(self._written.values()) if self.outfile_prefix else ():
             found = [
-                box
-                | dict(
-                    image_id=images[box['image_id']].get('source_id', box['image_id']), category_id=category
-                )
+                box | dict(image_id=images[box['image_id']].get('source_id', box['image_id']), category_id=category)
                 for box in json.loads(Path(path).read_bytes())
                 # a class that the user's file does not declare has no id to submit
                 if (category := categories[box['category_id']].get('source_id')) is not None

@@ -57,14 +57,10 @@ def prepare(folder: str | Path, options: DataOptions) -> Prepared:
     """Raises a ValueError that names the file and the record if the data cannot be trusted."""
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():
-        raise ValueError(
-            f'{root} is not a folder. Name the folder that holds the images and the COCO annotations.'
-        )
+        raise ValueError(f'{root} is not a folder. Name the folder that holds the images and the COCO annotations.')
     files = list_files(root)
     sources = find_annotations(root, files, _named(root, options.train_ann), _named(root, options.val_ann))
-    pictures = [
-        file for file in files if os.path.splitext(file)[1].lower() not in ('.json', '.txt', '.xml', '.py')
-    ]
+    pictures = [file for file in files if os.path.splitext(file)[1].lower() not in ('.json', '.txt', '.xml', '.py')]
 
     cache = Path(os.environ.get('AUGFPN_CACHE') or user_cache_path('mmdet-augfpn')).absolute()
     out = cache / _fingerprint(root, pictures, sources, options)
@@ -124,34 +120,24 @@ def _convert(root: Path, files: list[str], sources: tuple, options: DataOptions,
             splits[split] = canonical(coco, source, classes, notes)
     assert classes is not None
 
-    lines = [
-        f'{split} from {source}' for split, source in zip(('train', 'val'), (train_file, val_file)) if source
-    ]
+    lines = [f'{split} from {source}' for split, source in zip(('train', 'val'), (train_file, val_file)) if source]
     if train_file and all(annotation.iscrowd for annotation in splits['train'].annotations):
         raise ValueError(f'{train_file} has nothing to train on: no boxes, or only ones with iscrowd 1.')
     if not val_file:
         splits['train'], splits['val'] = _hold_out(splits['train'], train_file)
         lines.append(f'val is a seeded split: {VAL_SHARE:.0%} of those images')
     elif train_file:
-        shared = {image.file_name for image in splits['train'].images} & {
-            i.file_name for i in splits['val'].images
-        }
+        shared = {image.file_name for image in splits['train'].images} & {i.file_name for i in splits['val'].images}
         notes['images in both train and val, which flatters the score'] += len(shared) * options.need_images
     if options.min_boxes and train_file:
         counts = Counter(a.category_id for a in splits['train'].annotations if not a.iscrowd)
-        splits['val'].annotations = [
-            a for a in splits['val'].annotations if counts[a.category_id] >= options.min_boxes
-        ]
-        lines.append(
-            f'scored on the {sum(n >= options.min_boxes for n in counts.values())} most frequent classes'
-        )
+        splits['val'].annotations = [a for a in splits['val'].annotations if counts[a.category_id] >= options.min_boxes]
+        lines.append(f'scored on the {sum(n >= options.min_boxes for n in counts.values())} most frequent classes')
 
     for split, coco in splits.items():
         write_whole(out / f'{split}.json', _encode(coco))
         empty = len(coco.images) - len({annotation.image_id for annotation in coco.annotations})
-        lines.append(
-            f'{split}: {len(coco.images)} images ({empty} without objects), {len(coco.annotations)} boxes'
-        )
+        lines.append(f'{split}: {len(coco.images)} images ({empty} without objects), {len(coco.annotations)} boxes')
     lines += [f'{count} {note}' for note, count in notes.items() if count]
     return Prepared(
         root=str(root),

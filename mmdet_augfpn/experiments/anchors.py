@@ -48,9 +48,7 @@ def anchor_report(cfg: Config, plot: Path) -> str:
     lines.append(f'{"anchors":8} {"fit none":>9} {"mean fit":>9}  positives per object at strides {strides}')
     for name, one in assigners.items():
         matches = one.match(boxes, [(-(-side // stride),) * 2 for stride in strides])
-        counts = ' + '.join(
-            f'{n / len(boxes):.2f}' for n in matches.level.bincount(minlength=levels).tolist()
-        )
+        counts = ' + '.join(f'{n / len(boxes):.2f}' for n in matches.level.bincount(minlength=levels).tolist())
         unmatched = 1 - len(matches.gt.unique()) / len(boxes)
         fit = _best_fit(sizes, one.anchor_sizes.flatten(0, 1)).mean()
         lines.append(f'{name:8} {unmatched:9.1%} {fit:9.2f}  {counts} = {len(matches.gt) / len(boxes):.2f}')
@@ -62,11 +60,7 @@ def anchor_report(cfg: Config, plot: Path) -> str:
     changes = f'{head_name}=dict(anchor_generator=anchors)'
     if cross_grid and not own_head:
         inner = 'assigner=dict(prior_generator=anchors.copy())'
-        changes += (
-            f', train_cfg=dict(rpn=dict({inner}))'
-            if head_name == 'rpn_head'
-            else f', train_cfg=dict({inner})'
-        )
+        changes += f', train_cfg=dict(rpn=dict({inner}))' if head_name == 'rpn_head' else f', train_cfg=dict({inner})'
     return '\n'.join([*lines, f'model = dict({changes})'])
 
 
@@ -75,18 +69,14 @@ def fit_anchors(sizes: Tensor, count: int, ratio_thr: float = 4.0) -> list[tuple
 
     k-means neglects rare sizes, so further fits give weight to those that are left out of reach.
     """
-    sizes = sizes.clamp(min=1)[
-        torch.randperm(len(sizes), generator=torch.Generator().manual_seed(0))[:20_000]
-    ]
+    sizes = sizes.clamp(min=1)[torch.randperm(len(sizes), generator=torch.Generator().manual_seed(0))[:20_000]]
     fits = [_cluster(sizes, count)]
     for _ in range(4):
         missed = sizes[_best_fit(sizes, torch.tensor(fits[-1])) <= 1 / ratio_thr]
         if len(missed):
             sizes = torch.cat([sizes, missed.repeat(max(1, len(sizes) // (50 * len(missed))), 1)])
             fits.append(_cluster(sizes, count))
-    return min(
-        fits, key=lambda fit: int((_best_fit(sizes.unique(dim=0), torch.tensor(fit)) <= 1 / ratio_thr).sum())
-    )
+    return min(fits, key=lambda fit: int((_best_fit(sizes.unique(dim=0), torch.tensor(fit)) <= 1 / ratio_thr).sum()))
 
 
 def _cluster(sizes: Tensor, count: int) -> list[tuple[int, int]]:
@@ -109,15 +99,10 @@ def _training_boxes(cfg: Config) -> tuple[Tensor, int]:
     """The boxes after the pipeline's resizing, at its largest scale, and the longest side of the images."""
     steps = [step for _, step in sections(cfg.train_dataloader) if 'Resize' in type_of(step)]
     scales = [
-        scale
-        for step in steps[-1:]
-        for scale in np.reshape(step.get('scale') or step.get('scales') or [], (-1, 2))
+        scale for step in steps[-1:] for scale in np.reshape(step.get('scale') or step.get('scales') or [], (-1, 2))
     ]
     scale: Any = tuple(map(int, max(scales, key=np.prod))) if scales else None
-    file = (
-        innermost_dataset(cfg.train_dataloader)['ann_file']
-        or innermost_dataset(cfg.test_dataloader)['ann_file']
-    )
+    file = innermost_dataset(cfg.train_dataloader)['ann_file'] or innermost_dataset(cfg.test_dataloader)['ann_file']
     coco = json.loads(Path(file).read_bytes())
     factors, side = {}, 0
     for image in coco['images']:
@@ -126,7 +111,5 @@ def _training_boxes(cfg: Config) -> tuple[Tensor, int]:
             new = rescale_size(size, scale) if steps[-1].get('keep_ratio') else scale
         factors[image['id']], side = [new[0] / size[0], new[1] / size[1]] * 2, max(side, *map(int, new))
     objects = [annotation for annotation in coco['annotations'] if not annotation['iscrowd']]
-    boxes = torch.tensor([o['bbox'] for o in objects]) * torch.tensor(
-        [factors[o['image_id']] for o in objects]
-    )
+    boxes = torch.tensor([o['bbox'] for o in objects]) * torch.tensor([factors[o['image_id']] for o in objects])
     return torch.cat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], dim=1), side

@@ -20,7 +20,7 @@ from .runs import METRICS, run_key, run_once
 
 
 def compare(configs: dict[str, Config], seeds: int, out: Path, jobs: int = 1) -> str:
-    """Writes results.md, results.json and curves.png to `out`, and returns the table. The first config is the baseline."""
+    """Writes results.md, results.json and curves.png, and returns the table. The first config is the baseline."""
     tasks = {}
     for seed in range(seeds):
         for name, cfg in configs.items():
@@ -31,9 +31,7 @@ def compare(configs: dict[str, Config], seeds: int, out: Path, jobs: int = 1) ->
     threads = [max(1, torch.get_num_threads() // jobs)] * len(tasks)
     with ProcessPoolExecutor(jobs, get_context('spawn')) as pool:
         results = (pool.map if jobs > 1 else map)(run_once, *zip(*tasks.values()), threads)  # type: ignore[operator]
-        for ((name, seed), (_, folder)), result in zip(
-            tasks.items(), tqdm(results, 'Runs', len(tasks), unit='run')
-        ):
+        for ((name, seed), (_, folder)), result in zip(tasks.items(), tqdm(results, 'Runs', len(tasks), unit='run')):
             runs[name].append(dict(seed=seed, folder=str(folder), **result))
 
     baseline = next(iter(runs.values()))
@@ -93,9 +91,7 @@ def _table(report: dict[str, dict]) -> str:
                 versus += ' ({:+.1f} to {:+.1f})'.format(*difference['interval'])
                 side = 'better' if difference['mean'] > 0 else 'worse'
                 verdict = (
-                    f'is {side} than {names[0]}'
-                    if difference['beyond_noise']
-                    else f'is within the noise of {names[0]}'
+                    f'is {side} than {names[0]}' if difference['beyond_noise'] else f'is within the noise of {names[0]}'
                 )
                 verdicts.append(f'{name} {verdict}.')
         step = f'{1000 * summary["step_seconds"]:.0f}' if summary['step_seconds'] else '-'

@@ -17,9 +17,7 @@ class _Progress(Hook):
     def __init__(self, bar: tqdm) -> None:
         self.bar = bar
 
-    def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
-    ) -> None:
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         self.bar.total = runner.max_iters
         self.bar.set_postfix(loss=f'{outputs["loss"]:.2f}', refresh=False)
         self.bar.update()
@@ -41,9 +39,5 @@ def demo(out: Path, epochs: int, images: int) -> dict:
         runner.register_hook(_Progress(bar))
         runner.train()
     model = load_detector(cfg, out / f'epoch_{epochs}.pth')
-    save_detections(
-        model, sorted((out / 'data' / 'images').glob('val_*'))[:12], out / 'pictures', min_score=0.5
-    )
-    return scores(
-        {name.removeprefix('val/'): log.current() for name, log in runner.message_hub.log_scalars.items()}
-    )
+    save_detections(model, sorted((out / 'data' / 'images').glob('val_*'))[:12], out / 'pictures', min_score=0.5)
+    return scores({name.removeprefix('val/'): log.current() for name, log in runner.message_hub.log_scalars.items()})

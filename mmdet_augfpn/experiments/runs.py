@@ -37,7 +37,7 @@ def scores(metrics: dict) -> dict[str, float | None]:
 
 @contextmanager
 def output_to(path: Path) -> Iterator[None]:
-    """Sends what a run prints to a file, which stays open: MMEngine's loggers outlive the run and keep writing to it."""
+    """Sends what a run prints to a file, which stays open: MMEngine's loggers keep writing to it afterwards."""
     log = path.open('a', buffering=1, encoding='utf-8')
     with redirect_stdout(log), redirect_stderr(log):
         yield
@@ -53,9 +53,7 @@ class _Recorder(Hook):
     def before_train_iter(self, *args: Any, **kwargs: Any) -> None:
         self.start = time.perf_counter()
 
-    def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
-    ) -> None:
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         outputs['loss'].item()  # waits for the device
         self.seconds.append(time.perf_counter() - self.start)
 

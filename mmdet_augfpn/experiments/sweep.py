@@ -44,9 +44,7 @@ def sweep(pattern: str, out: Path) -> list[dict]:
                 continue
             two_stage = 'roi_head' in stock.model.get('detector', stock.model)
             whole = report.applied >= ({'rfa', 'srs', 'cs'} if two_stage else {'rfa', 'cs'})
-            record = dict(
-                config=path.relative_to(STOCK).as_posix(), outcome=OUTCOMES[not whole], left=report.left
-            )
+            record = dict(config=path.relative_to(STOCK).as_posix(), outcome=OUTCOMES[not whole], left=report.left)
             if error := _error(_build, swapped):
                 record.update(outcome=OUTCOMES[2] if _error(_build, stock) else OUTCOMES[3], error=error)
             elif (kind := _kind(swapped)) not in kinds:
@@ -127,7 +125,5 @@ def _table(records: list[dict]) -> str:
         families[record['config'].split('/')[0]][record['outcome']] += 1
     families['**all**'] = Counter(record['outcome'] for record in records)
     rows = [['Family', *OUTCOMES], ['---'] * (1 + len(OUTCOMES))]
-    rows += [
-        [name, *(str(counts[outcome] or '') for outcome in OUTCOMES)] for name, counts in families.items()
-    ]
+    rows += [[name, *(str(counts[outcome] or '') for outcome in OUTCOMES)] for name, counts in families.items()]
     return ''.join(f'| {" | ".join(row)} |\n' for row in rows)

@@ -10,6 +10,4 @@ def refuse(module: object, **settings: object) -> None:
     for name, present in settings.items():
         if present:
             kind = type(module)
-            raise UnsupportedSetting(
-                f'{kind.__name__} cannot honour this {name}; use {kind.__bases__[-1].__name__}.'
-            )
+            raise UnsupportedSetting(f'{kind.__name__} cannot honour this {name}; use {kind.__bases__[-1].__name__}.')

@@ -23,9 +23,7 @@ def apply_taps(rows: Tensor, taps: Taps, *, ragged: bool) -> Tensor:
     """(N, C) rows to (R, y, x, K, C) bins. `ragged` drops taps of zero weight, and waits for the device."""
     count, height, levels, _ = taps.y.shape
     index, weight, sizes = _ragged_bags(taps) if ragged else _equal_bags(taps)
-    return _SparseProduct.apply(rows, index, weight, sizes).view(
-        count, height, taps.x.shape[1], levels, rows.shape[1]
-    )
+    return _SparseProduct.apply(rows, index, weight, sizes).view(count, height, taps.x.shape[1], levels, rows.shape[1])
 
 
 def _equal_bags(taps: Taps) -> tuple[Tensor, Tensor, Tensor]:
@@ -42,14 +40,11 @@ def _ragged_bags(taps: Taps) -> tuple[Tensor, Tensor, Tensor]:
     """The same outer product where the taps along each axis are a run of neighbouring cells."""
     device, span = taps.y.device, taps.x.shape[-1]
     lengths = [
-        ((w != 0) * torch.arange(1, w.shape[-1] + 1, device=device)).amax(-1)
-        for w in (taps.y_weight, taps.x_weight)
+        ((w != 0) * torch.arange(1, w.shape[-1] + 1, device=device)).amax(-1) for w in (taps.y_weight, taps.x_weight)
     ]
     heights, widths = torch.broadcast_tensors(lengths[0][:, :, None], lengths[1][:, None])
     # A line is one y tap of one bin, and has all of that bin's x taps.
-    r, i, j, k, a = (torch.arange(taps.y.shape[-1], device=device) < heights[..., None]).nonzero(
-        as_tuple=True
-    )
+    r, i, j, k, a = (torch.arange(taps.y.shape[-1], device=device) < heights[..., None]).nonzero(as_tuple=True)
     x_start = span * torch.arange(lengths[1].numel(), device=device).view_as(lengths[1])[r, j, k]
     line_width = widths[r, i, j, k]
     line = torch.repeat_interleave(line_width.int())

@@ -20,15 +20,11 @@ def plot_anchors(sizes: Tensor, anchor_sets: dict[str, Tensor], ratio_thr: float
                     (anchor * (ratio_thr - 1 / ratio_thr)).tolist(),
                 )
                 axes.add_patch(
-                    Rectangle(
-                        corner, *extent, facecolor=(0, 0.62, 0.45, 0.06), edgecolor=(0, 0.62, 0.45, 0.5)
-                    )
+                    Rectangle(corner, *extent, facecolor=(0, 0.62, 0.45, 0.06), edgecolor=(0, 0.62, 0.45, 0.5))
                 )
             dots = dict(s=4, linewidths=0, rasterized=True)
             axes.scatter(*sizes[reached].T, color=colour(0), alpha=0.4, label='objects in reach', **dots)
-            axes.scatter(
-                *sizes[~reached].T, color=colour(4), label=f'out of reach: {int((~reached).sum())}', **dots
-            )
+            axes.scatter(*sizes[~reached].T, color=colour(4), label=f'out of reach: {int((~reached).sum())}', **dots)
             axes.scatter(*anchors.T, color='black', marker='+', s=60, label='anchors')
             axes.set(
                 xscale='log',

@@ -30,9 +30,7 @@ def plot_cells(
         )
 
 
-def draw_level(
-    axes: Any, boxes: Tensor, assigner: YOLOv5CrossGridAssigner, sizes: Sequence, level: int
-) -> None:
+def draw_level(axes: Any, boxes: Tensor, assigner: YOLOv5CrossGridAssigner, sizes: Sequence, level: int) -> None:
     matches = torch.stack(assigner.match(boxes, sizes), dim=1)
     matches, stride, origin = (
         matches[matches[:, 1] == level],

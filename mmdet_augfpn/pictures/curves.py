@@ -17,9 +17,7 @@ def plot_curves(runs: dict[str, list[dict]], path: Path) -> None:
                 epochs = sorted(set.intersection(*map(set, curves)))
                 values = np.array([[curve[epoch] for epoch in epochs] for curve in curves])
                 lines += axes.plot(epochs, values.mean(0), 'o-', color=colour(index), markersize=3)
-                axes.fill_between(
-                    epochs, values.min(0), values.max(0), color=colour(index), alpha=0.2, linewidth=0
-                )
+                axes.fill_between(epochs, values.min(0), values.max(0), color=colour(index), alpha=0.2, linewidth=0)
             axes.set(xlabel='epoch', ylabel=f'validation {metric}')
             axes.grid(alpha=0.3)
         axes.legend(lines, list(runs), loc='lower right')

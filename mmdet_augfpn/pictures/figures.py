@@ -35,6 +35,4 @@ def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
 
 def draw_box(axes: Any, box: Any, ink: Any, width: float, **style: Any) -> None:
     x1, y1, x2, y2 = map(float, box)
-    axes.add_patch(
-        Rectangle((x1, y1), x2 - x1, y2 - y1, edgecolor=ink, linewidth=width, **{'fill': False, **style})
-    )
+    axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, edgecolor=ink, linewidth=width, **{'fill': False, **style}))

@@ -43,23 +43,17 @@ def plot_level_shares(
                 bbox=tag,
             )
         for level, name in enumerate(_level_names(strides)):
-            bars.barh(
-                rows, 100 * shares[:, level], left=100 * starts[:, level], color=colour(level), label=name
-            )
+            bars.barh(rows, 100 * shares[:, level], left=100 * starts[:, level], color=colour(level), label=name)
         fpn = use.fpn_level[shown].numpy()
         middles = 100 * (starts + shares / 2)[rows, fpn]
         bars.scatter(middles, rows, color='white', edgecolor='black', zorder=3, label="FPN's only level")
-        bars.set_yticks(
-            rows, [f'{n}  {labels[i]}, {use.sizes[i]:.0f} px' for n, i in enumerate(shown.tolist(), 1)]
-        )
+        bars.set_yticks(rows, [f'{n}  {labels[i]}, {use.sizes[i]:.0f} px' for n, i in enumerate(shown.tolist(), 1)])
         bars.set(
             xlim=(0, 100),
             ylim=(max(len(shown), 6) - 0.4, -0.6),
             xlabel="share of the detection's features, %",
         )
-        bars.legend(
-            ncols=len(strides) + 1, loc='lower right', bbox_to_anchor=(1, 1), columnspacing=1, handlelength=1
-        )
+        bars.legend(ncols=len(strides) + 1, loc='lower right', bbox_to_anchor=(1, 1), columnspacing=1, handlelength=1)
 
 
 def plot_gates_by_size(use: Any, strides: Sequence[int], finest_scale: float, path: Path) -> None:

@@ -29,14 +29,10 @@ class SafeCheckpointHook(CheckpointHook):
 
     def __init__(self, **kwargs: Any) -> None:
         if kwargs.get('backend_args') or '://' in str(kwargs.get('out_dir')):
-            raise ValueError(
-                "SafeCheckpointHook writes to local folders; use type='CheckpointHook' for others."
-            )
+            raise ValueError("SafeCheckpointHook writes to local folders; use type='CheckpointHook' for others.")
         super().__init__(**{**kwargs, 'backend_args': dict(backend='whole_file')})
 
-    def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
-    ) -> None:
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         if not torch.isfinite(outputs['loss']):
             raise self._diverged(runner, f'The loss is {outputs["loss"].item()}', runner.iter + 1)
         super().after_train_iter(runner, batch_idx, data_batch, outputs)

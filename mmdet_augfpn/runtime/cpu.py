@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from mmdet.registry import MODEL_WRAPPERS, OPTIM_WRAPPERS
 from mmengine.model import MMDistributedDataParallel
 from mmengine.optim import OptimWrapper
+from mmengine.registry import MODEL_WRAPPERS, OPTIM_WRAPPERS
 
 
 @OPTIM_WRAPPERS.register_module()

@@ -39,9 +39,7 @@ def roi_align_backward(
 ) -> None:
     scale, height, width, ratio, aligned = _roi_options(**options)
     backward = torch.ops.torchvision._roi_align_backward
-    grad_maps.copy_(
-        backward(grad.float(), rois.float(), scale, height, width, *grad_maps.shape, ratio, aligned)
-    )
+    grad_maps.copy_(backward(grad.float(), rois.float(), scale, height, width, *grad_maps.shape, ratio, aligned))
 
 
 def _focal_loss(logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, alpha: float) -> Tensor:

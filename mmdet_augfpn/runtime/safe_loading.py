@@ -27,10 +27,6 @@ if torch.__version__ >= '2.6':
             np.dtype,
             *{type(np.dtype(code)) for code in '?bBhHiIlLqQefd'},
             # numpy 1 and numpy 2 pickle these under different names
-            *[
-                (f, f'numpy.{core}.multiarray.{name}')
-                for name, f in _rebuilders.items()
-                for core in ('core', '_core')
-            ],  # type: ignore[list-item]
+            *[(f, f'numpy.{core}.multiarray.{name}') for name, f in _rebuilders.items() for core in ('core', '_core')],  # type: ignore[list-item]
         ]
     )

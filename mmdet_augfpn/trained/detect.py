@@ -30,9 +30,7 @@ def find_images(inputs: Sequence[str | Path], skip: Path | None = None) -> list[
     paths: list[Path] = []
     for given in map(Path, inputs):
         inside = (
-            [given / name for name in list_files(given) if name.lower().endswith(SUFFIXES)]
-            if given.is_dir()
-            else None
+            [given / name for name in list_files(given) if name.lower().endswith(SUFFIXES)] if given.is_dir() else None
         )
         if inside is None:
             paths.append(given)
@@ -53,9 +51,7 @@ def read_image(path: Path) -> np.ndarray | None:
 def inference_pipeline(model: Any) -> Compose:
     """The config's test pipeline, for images that are in memory."""
     steps = innermost_dataset(model.cfg.test_dataloader)['pipeline'][1:]
-    return Compose(
-        [dict(type='mmdet.LoadImageFromNDArray'), *(s for s in steps if s['type'] != 'LoadAnnotations')]
-    )
+    return Compose([dict(type='mmdet.LoadImageFromNDArray'), *(s for s in steps if s['type'] != 'LoadAnnotations')])
 
 
 def detect_images(model: Any, paths: Sequence[Path], min_score: float) -> Iterator[Detected]:

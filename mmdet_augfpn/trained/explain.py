@@ -46,9 +46,7 @@ def level_use(extractor: SoftRoIExtractor, features: tuple[Tensor, ...], boxes: 
 
 
 @torch.no_grad()
-def explain(
-    model: Any, images: dict[Path, Tensor | None], out: Path, pictures: int, min_score: float
-) -> list[Path]:
+def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: int, min_score: float) -> list[Path]:
     """Draws the first `pictures` of the images, given with their labelled boxes if any. Returns the files written."""
     extractor = _first(m for m in model.modules() if isinstance(m, SoftRoIExtractor) and m.mode == 'asf')
     assigner = _first(
@@ -59,9 +57,7 @@ def explain(
             'There is nothing to explain: the model has neither a SoftRoIExtractor nor a cross-grid assigner.'
         )
     if extractor is None and all(boxes is None for boxes in images.values()):
-        raise ValueError(
-            'Cross-grid assignment works on labelled objects. Pass --data DIR instead of images.'
-        )
+        raise ValueError('Cross-grid assignment works on labelled objects. Pass --data DIR instead of images.')
 
     pipeline, classes, written, uses = inference_pipeline(model), model.dataset_meta['classes'], [], []
     names = {tag: picture_names(list(images), out, f'{tag}.png') for tag in ('levels', 'cells')}
@@ -90,9 +86,7 @@ def explain(
             written.append(names['cells'][path])
     if extractor and any(len(use.sizes) for use in uses):
         everything = LevelUse(*map(torch.cat, zip(*uses)))
-        plot_gates_by_size(
-            everything, extractor.featmap_strides, extractor.finest_scale, out / 'gates_by_size.png'
-        )
+        plot_gates_by_size(everything, extractor.featmap_strides, extractor.finest_scale, out / 'gates_by_size.png')
         written.append(out / 'gates_by_size.png')
     return written
 

@@ -22,9 +22,7 @@ def read_checkpoint(path: str | Path) -> dict:
     try:
         checkpoint = CheckpointLoader.load_checkpoint(str(path), map_location='cpu')
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
-        raise ValueError(
-            f'{path} is not a checkpoint that can be loaded safely: {str(error)[:200]}'
-        ) from None
+        raise ValueError(f'{path} is not a checkpoint that can be loaded safely: {str(error)[:200]}') from None
     weights = checkpoint.get('state_dict', checkpoint)
     state_dict = OrderedDict((name.removeprefix('module.'), tensor) for name, tensor in weights.items())
     state_dict._metadata = getattr(weights, '_metadata', {})  # type: ignore[attr-defined]
@@ -48,20 +46,14 @@ def build_detector(cfg: Config, checkpoint: dict) -> nn.Module:
     init_default_scope(cfg.get('default_scope') or 'mmdet')
     model = revert_sync_batchnorm(MODELS.build(cfg.model))
     for name, module in model.named_children():
-        if name in ('neck', 'aux_bbox_head') and hasattr(
-            module, 'init_weights'
-        ):  # may have parts that are new
+        if name in ('neck', 'aux_bbox_head') and hasattr(module, 'init_weights'):  # may have parts that are new
             module.init_weights()
     try:
         model.load_state_dict(checkpoint['state_dict'])
     except RuntimeError as error:
-        raise ValueError(
-            f'The checkpoint does not fit the config {cfg.filename}. {str(error)[:500]}'
-        ) from None
+        raise ValueError(f'The checkpoint does not fit the config {cfg.filename}. {str(error)[:500]}') from None
     if not classes:
-        classes = DATASETS.build(dict(innermost_dataset(cfg.test_dataloader), lazy_init=True)).metainfo[
-            'classes'
-        ]
+        classes = DATASETS.build(dict(innermost_dataset(cfg.test_dataloader), lazy_init=True)).metainfo['classes']
     model.cfg, model.dataset_meta = (
         cfg,
         (checkpoint['meta'].get('dataset_meta') or {}) | dict(classes=classes),

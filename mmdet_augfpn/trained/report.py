@@ -35,17 +35,11 @@ def save_detections(model: Any, paths: Sequence[Path], out: Path, min_score: flo
             draw_detections(image, found, classes, pictures[path])
             objects = [
                 dict(label=classes[label], score=round(score, 4), box=[round(value, 2) for value in box])
-                for box, label, score in zip(
-                    found.bboxes.tolist(), found.labels.tolist(), found.scores.tolist()
-                )
+                for box, label, score in zip(found.bboxes.tolist(), found.labels.tolist(), found.scores.tolist())
             ]
-            for one, mask in zip(
-                objects, encode_mask_results(found.masks.numpy()) if 'masks' in found else ()
-            ):
+            for one, mask in zip(objects, encode_mask_results(found.masks.numpy()) if 'masks' in found else ()):
                 one['mask'] = dict(size=mask['size'], counts=mask['counts'].decode())
-            records.append(
-                dict(file=str(path), width=image.shape[1], height=image.shape[0], detections=objects)
-            )  # type: ignore[dict-item]
+            records.append(dict(file=str(path), width=image.shape[1], height=image.shape[0], detections=objects))  # type: ignore[dict-item]
     finally:  # an interrupted run keeps what it has found
         write_whole(out / 'detections.json', json.dumps(records, indent=1))
     return unreadable

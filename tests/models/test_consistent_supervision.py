@@ -32,9 +32,7 @@ def test_auxiliary_loss_equals_a_loop_over_the_levels(name):
     losses = model.loss(images, samples)
 
     strides, ratio, train_cfg = (
-        ([8, 16, 32], 2, owner.aux_train_cfg)
-        if name == RETINA
-        else ([4, 8, 16, 32], 0, first(owner.train_cfg))
+        ([8, 16, 32], 2, owner.aux_train_cfg) if name == RETINA else ([4, 8, 16, 32], 0, first(owner.train_cfg))
     )
     rois, expected = (
         bbox2roi([s.priors for s in sampled]),
@@ -49,12 +47,8 @@ def test_auxiliary_loss_equals_a_loop_over_the_levels(name):
             masks = owner.aux_mask_head(
                 roi_align(conv(c), bbox2roi([s.pos_priors for s in sampled]), 14, 1 / stride, 0, True)
             )
-            level = owner.aux_mask_head.loss_and_target(
-                masks, sampled, [s.gt_instances for s in samples], train_cfg
-            )
-            expected['loss_aux_mask'] = (
-                expected.get('loss_aux_mask', 0) + 0.3 * level['loss_mask']['loss_mask']
-            )
+            level = owner.aux_mask_head.loss_and_target(masks, sampled, [s.gt_instances for s in samples], train_cfg)
+            expected['loss_aux_mask'] = expected.get('loss_aux_mask', 0) + 0.3 * level['loss_mask']['loss_mask']
     actual = {key: loss for key, loss in losses.items() if 'aux' in key}
     close(actual, expected)
     weights = list(model.neck.lateral_convs.parameters())
@@ -67,9 +61,7 @@ def test_a_rank_without_objects_or_rois_has_every_loss_and_gradient(name):
     usual = model.loss(*batch()).keys()
     for without_rois in (False, True):
         if without_rois:
-            (
-                model.aux_train_cfg.proposals if name == RETINA else model.train_cfg.rpn_proposal
-            ).min_bbox_size = 1e4
+            (model.aux_train_cfg.proposals if name == RETINA else model.train_cfg.rpn_proposal).min_bbox_size = 1e4
         model.zero_grad()
         losses = model.loss(*batch((0, 0)))
         total(losses).backward()
@@ -108,9 +100,7 @@ def test_a_plain_fpn_neck_is_named_as_the_cause():
 @pytest.mark.parametrize('split_thr', [10, 100_000])  # mmcv takes another path from split_thr boxes on
 def test_bfloat16_keeps_coordinates_in_float32(split_thr):
     cfg = swap_in_augfpn(tiny(FASTER))
-    cfg.model.test_cfg.rcnn.update(
-        score_thr=0.0, nms=dict(type='nms', iou_threshold=0.5, split_thr=split_thr)
-    )
+    cfg.model.test_cfg.rcnn.update(score_thr=0.0, nms=dict(type='nms', iou_threshold=0.5, split_thr=split_thr))
     cfg.model.test_cfg.rpn.update(nms_pre=12_000, max_per_img=200)
     model, (images, samples) = build(cfg), batch((3,), height=64, width=1333)
     with torch.autocast('cpu', torch.bfloat16):

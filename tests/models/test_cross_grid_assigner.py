@@ -39,23 +39,17 @@ def plain_loop(boxes, num_cells, anchor_match):
         return [min(max(cell, 0), n - 1) for cell in (math.floor(u), near)]
 
     anchors = {
-        (level, a): size
-        for level, sizes in enumerate(DEFAULT_ANCHORS['base_sizes'])
-        for a, size in enumerate(sizes)
+        (level, a): size for level, sizes in enumerate(DEFAULT_ANCHORS['base_sizes']) for a, size in enumerate(sizes)
     }
     found = set()
     for gt, (x1, y1, x2, y2) in enumerate(boxes.tolist()):
         w, h = x2 - x1, y2 - y1
-        iou = {
-            key: (i := min(w, aw) * min(h, ah)) / (w * h + aw * ah - i) for key, (aw, ah) in anchors.items()
-        }
+        iou = {key: (i := min(w, aw) * min(h, ah)) / (w * h + aw * ah - i) for key, (aw, ah) in anchors.items()}
         fitting = [key for key, (aw, ah) in anchors.items() if max(w / aw, aw / w, h / ah, ah / h) < 4]
         for level, anchor in fitting if anchor_match == 'ratio' else [max(iou, key=iou.get)]:
             stride, (height, width) = 8 << level, SIZES[level]
             xs, ys = cells((x1 + x2) / 2 / stride, width), cells((y1 + y2) / 2 / stride, height)
-            found |= {
-                (gt, level, anchor, ys[i], xs[j]) for i, j in [(0, 0), (0, 1), (1, 0), (1, 1)][:num_cells]
-            }
+            found |= {(gt, level, anchor, ys[i], xs[j]) for i, j in [(0, 0), (0, 1), (1, 0), (1, 1)][:num_cells]}
     return sorted(found)
 
 
@@ -75,9 +69,7 @@ def test_matches_yolov5(case):
 @pytest.mark.parametrize('anchor_match', ['ratio', 'best_iou'])
 def test_match_equals_a_plain_loop(num_cells, anchor_match):
     shifted = random_boxes(60) + torch.randn(60, 2).repeat(1, 2) * 60  # many centres lie outside
-    boxes = torch.cat(
-        [random_boxes(60), shifted, random_boxes(60).div(4).round() * 4 + torch.tensor([0, 0, 4, 4])]
-    )
+    boxes = torch.cat([random_boxes(60), shifted, random_boxes(60).div(4).round() * 4 + torch.tensor([0, 0, 4, 4])])
     assigner = YOLOv5CrossGridAssigner(DEFAULT_ANCHORS, num_cells=num_cells, anchor_match=anchor_match)
     assert rows(assigner.match(boxes, SIZES)) == plain_loop(boxes, num_cells, anchor_match)
 
@@ -102,17 +94,14 @@ def test_the_order_of_objects_does_not_matter_even_in_ties():
     boxes = torch.tensor([[40.0, 40, 60, 62], [41, 40, 61, 62], [40, 40, 60, 62], [40, 41, 62, 61]])
     truth, priors = objects(boxes, [0, 1, 2, 3]), InstanceData(priors=priors_of(DEFAULT_ANCHORS))
     labels = [
-        YOLOv5CrossGridAssigner(DEFAULT_ANCHORS).assign(priors, truth[torch.randperm(4)]).labels
-        for _ in range(12)
+        YOLOv5CrossGridAssigner(DEFAULT_ANCHORS).assign(priors, truth[torch.randperm(4)]).labels for _ in range(12)
     ]
     assert all(torch.equal(labels[0], other) for other in labels) and (labels[0] >= 0).any()
 
 
 def test_corner_anchors_take_the_nearest_centre():
     priors = priors_of(CORNERS)
-    result = YOLOv5CrossGridAssigner(CORNERS, 1.2, 1).assign(
-        InstanceData(priors=priors), objects([[39, 23, 55, 39]])
-    )
+    result = YOLOv5CrossGridAssigner(CORNERS, 1.2, 1).assign(InstanceData(priors=priors), objects([[39, 23, 55, 39]]))
     assert priors[result.gt_inds > 0].tolist() == [[40, 24, 56, 40]]
 
 
@@ -204,9 +193,7 @@ def test_the_stock_yolo_coder_is_refused():
 def test_drops_into_anchor_heads_by_config(name, fast):
     cfg = swap_in_augfpn(tiny(name), ['fast'] * fast)
     head, train_cfg = (
-        (cfg.model.rpn_head, cfg.model.train_cfg.rpn)
-        if name == FASTER
-        else (cfg.model.bbox_head, cfg.model.train_cfg)
+        (cfg.model.rpn_head, cfg.model.train_cfg.rpn) if name == FASTER else (cfg.model.bbox_head, cfg.model.train_cfg)
     )
     train_cfg.assigner = dict(type='YOLOv5CrossGridAssigner', prior_generator=head.anchor_generator)
     images, samples = batch((5, 0))

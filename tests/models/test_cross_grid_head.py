@@ -33,17 +33,13 @@ def test_losses_and_gradients_match_yolov5():
 def test_gains_scale_with_classes_size_and_levels():
     two = dict(DEFAULT_ANCHORS, base_sizes=DEFAULT_ANCHORS['base_sizes'][:2], strides=[8, 16])
     given = as_maps(random_logits()[:2]), [objects(random_boxes(4))] * 2, []
-    scaled, plain = (
-        YOLOv5CrossGridHead(3, 4, two, scale_gains=s).loss_by_feat(*given) for s in (True, False)
-    )
+    scaled, plain = (YOLOv5CrossGridHead(3, 4, two, scale_gains=s).loss_by_feat(*given) for s in (True, False))
     factors = dict(loss_bbox=1.5, loss_obj=1.5 * (128 / 640) ** 2, loss_cls=1.5 * 3 / 80)
     close({name: (scaled[name] / plain[name]).item() for name in factors}, factors)
 
 
 def test_the_order_of_levels_and_objects_does_not_matter():
-    coarsest_first = dict(
-        DEFAULT_ANCHORS, base_sizes=DEFAULT_ANCHORS['base_sizes'][::-1], strides=[32, 16, 8]
-    )
+    coarsest_first = dict(DEFAULT_ANCHORS, base_sizes=DEFAULT_ANCHORS['base_sizes'][::-1], strides=[32, 16, 8])
     maps, truth = as_maps(random_logits(images=1)), objects(random_boxes(60), torch.randint(3, (60,)))
     expected = YOLOv5CrossGridHead(3, 4).loss_by_feat(maps, [truth], [])
     close(
@@ -56,12 +52,8 @@ def test_the_order_of_levels_and_objects_does_not_matter():
 @pytest.mark.parametrize('dtype', [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize('value', [-6e4, 6e4])
 def test_collapsed_predictions_and_boxes_stay_finite(dtype, value):
-    logits = [
-        torch.full_like(level, value, dtype=dtype).requires_grad_() for level in random_logits(images=1)
-    ]
-    losses = YOLOv5CrossGridHead(3, 4).loss_by_feat(
-        as_maps(logits), [objects([[9, 9, 9, 9], [20, 20, 60, 50]])], []
-    )
+    logits = [torch.full_like(level, value, dtype=dtype).requires_grad_() for level in random_logits(images=1)]
+    losses = YOLOv5CrossGridHead(3, 4).loss_by_feat(as_maps(logits), [objects([[9, 9, 9, 9], [20, 20, 60, 50]])], [])
     assert all(loss.isfinite() and loss.dtype == torch.float32 for loss in losses.values())
     assert all(grad.isfinite().all() for grad in torch.autograd.grad(total(losses), logits))
 
@@ -89,9 +81,7 @@ def test_a_prediction_follows_the_equations(classes):
     logits = [torch.full_like(level, -20.0) for level in random_logits(classes, images=1)]
     logits[1][0, 1, 2, 3] = torch.tensor([1.0, -1, 0.2, -0.3, 2, *[-3] * (classes - 1), 1])
     meta = dict(img_shape=(96, 128), scale_factor=(2.0, 2.0))
-    [found] = YOLOv5CrossGridHead(classes, 4, test_cfg=TEST_CFG).predict_by_feat(
-        as_maps(logits), [meta], rescale=True
-    )
+    [found] = YOLOv5CrossGridHead(classes, 4, test_cfg=TEST_CFG).predict_by_feat(as_maps(logits), [meta], rescale=True)
     sx, sy, sw, sh, objectness, *_, best = logits[1][0, 1, 2, 3].sigmoid().tolist()
     x, y, w, h = (2 * sx - 0.5 + 3) * 16, (2 * sy - 0.5 + 2) * 16, (2 * sw) ** 2 * 62, (2 * sh) ** 2 * 45
     close(found.bboxes, torch.tensor([[x - w / 2, y - h / 2, x + w / 2, y + h / 2]]) / 2)

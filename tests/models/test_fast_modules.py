@@ -93,9 +93,7 @@ def test_sampler_draws_from_the_stock_distribution(positives, negatives, bound):
     for kind in (FastRandomSampler, RandomSampler):
         sampler, sizes, picks = kind(num=12, pos_fraction=0.25, neg_pos_ub=bound), set(), []
         for _ in range(400):
-            sample = sampler.sample(
-                AssignResult(len(truth), gt_inds, gt_inds.float(), gt_inds - 1), priors, truth
-            )
+            sample = sampler.sample(AssignResult(len(truth), gt_inds, gt_inds.float(), gt_inds - 1), priors, truth)
             sizes.add((len(sample.pos_inds), len(sample.neg_inds), sample.avg_factor))
             assert torch.equal(sample.pos_is_gt.bool(), sample.pos_inds < len(truth))
             picks += [sample.pos_inds, sample.neg_inds + 50]

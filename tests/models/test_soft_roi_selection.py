@@ -34,9 +34,7 @@ def test_baseline_fusions(fusion, reduce):
 
 @pytest.mark.parametrize('ratio', [0, 2])
 @pytest.mark.parametrize('scale', [None, 1.3])
-@pytest.mark.parametrize(
-    'kind, options', [(FastRoIExtractor, {}), (SoftRoIExtractor, dict(start_as_fpn=True))]
-)
+@pytest.mark.parametrize('kind, options', [(FastRoIExtractor, {}), (SoftRoIExtractor, dict(start_as_fpn=True))])
 def test_equals_the_stock_extractor(ratio, scale, kind, options):
     maps, rois = inputs()
     ours, stock = (

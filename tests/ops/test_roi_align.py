@@ -34,9 +34,7 @@ def check_against_torchvision(maps, rois, size, ratio, aligned, tolerance, **opt
     assert ours.dtype == maps[0].dtype
     close(ours.cpu().double(), theirs, tolerance)
     grad = torch.randn_like(ours)
-    for a, b in zip(
-        torch.autograd.grad(ours, maps, grad), torch.autograd.grad(theirs, exact, grad.cpu().double())
-    ):
+    for a, b in zip(torch.autograd.grad(ours, maps, grad), torch.autograd.grad(theirs, exact, grad.cpu().double())):
         close(a.cpu().double(), b, tolerance)
 
 

@@ -69,9 +69,7 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         finest_first = (4, 1, 0.4) if len(self.strides) == 3 else (4, 1, 0.25, 0.06, 0.02)
         self.balance = [finest_first[sorted(self.strides).index(stride)] for stride in self.strides]
         self.num_base_priors = self.prior_generator.num_base_priors[0]
-        self.convs_pred = nn.ModuleList(
-            nn.Conv2d(c, self.num_base_priors * (5 + num_classes), 1) for c in in_channels
-        )
+        self.convs_pred = nn.ModuleList(nn.Conv2d(c, self.num_base_priors * (5 + num_classes), 1) for c in in_channels)
         for conv, stride in zip(self.convs_pred, self.strides):
             bias = conv.bias.data.view(self.num_base_priors, -1).zero_()  # type: ignore[operator]
             bias[:, 4] = math.log(8 / (640 / stride) ** 2)  # eight objects in an image of 640 pixels
@@ -81,12 +79,7 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         """One (B, A * (5 + classes), H, W) map a level, channels-last so that a prior's logits are adjacent."""
         if len(x) != len(self.strides):
             raise ValueError(f'The neck gives {len(x)} levels, but the strides are {self.strides}.')
-        return (
-            [
-                conv(level.contiguous(memory_format=torch.channels_last))
-                for conv, level in zip(self.convs_pred, x)
-            ],
-        )
+        return ([conv(level.contiguous(memory_format=torch.channels_last)) for conv, level in zip(self.convs_pred, x)],)
 
     def _rows(self, pred_map: Tensor) -> Tensor:
         """One row a prior, in the order image, y, x, anchor."""
@@ -114,9 +107,7 @@ class YOLOv5CrossGridHead(BaseDenseHead):
             objectness, box_logits, class_loss = read_logits(self._rows(pred_map), index, labels[gt])
 
             # In units of cells, relative to the prior's own cell.
-            anchors = (
-                self.prior_generator.base_anchors[level].to(boxes.device).index_select(0, anchor) / stride
-            )
+            anchors = self.prior_generator.base_anchors[level].to(boxes.device).index_select(0, anchor) / stride
             found = self.bbox_coder.decode(anchors, _activate_xy(box_logits), 1)
             wanted = boxes.index_select(0, gt) / stride - torch.stack([x, y, x, y], dim=1)
             ciou_loss = complete_box_iou_loss(_with_area(found), wanted)
@@ -125,9 +116,7 @@ class YOLOv5CrossGridHead(BaseDenseHead):
             weight = None
             if crowds is not None:
                 weight = self._outside_crowds(*crowds, pred_map, stride).index_fill_(0, index, 1)
-            loss_obj.append(
-                self.balance[level] * F.binary_cross_entropy_with_logits(objectness, target, weight)
-            )
+            loss_obj.append(self.balance[level] * F.binary_cross_entropy_with_logits(objectness, target, weight))
             loss_bbox.append(ciou_loss.sum() / max(len(gt), 1))
             loss_cls.append(class_loss * (self.num_classes > 1) / max(len(gt) * self.num_classes, 1))
 
@@ -161,18 +150,14 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         with_nms: bool = True,
     ) -> list[InstanceData]:
         cfg = cfg or self.test_cfg
-        priors = self.prior_generator.grid_priors(
-            [m.shape[2:] for m in pred_maps], device=pred_maps[0].device
-        )
+        priors = self.prior_generator.grid_priors([m.shape[2:] for m in pred_maps], device=pred_maps[0].device)
         strides = torch.cat([p.new_full((len(p),), stride) for p, stride in zip(priors, self.strides)])
         logits = torch.cat([self._rows(m).view(len(m), len(p), -1) for m, p in zip(pred_maps, priors)], dim=1)
         anchors, threshold = torch.cat(priors), cfg.get('score_thr', 0)
 
         results = []
         for rows, meta in zip(logits.detach().float(), batch_img_metas):
-            likely = (
-                (rows[:, 4].sigmoid() > threshold).nonzero().squeeze(1)
-            )  # no score is above its objectness
+            likely = (rows[:, 4].sigmoid() > threshold).nonzero().squeeze(1)  # no score is above its objectness
             scores = rows[likely, 4:5].sigmoid()
             if self.num_classes > 1:
                 scores = scores * rows[likely, 5:].sigmoid()
@@ -199,6 +184,4 @@ def _with_area(boxes: Tensor) -> Tensor:
 def _concatenate(batch: Any) -> tuple[Tensor, Tensor]:
     """The (N, 4) boxes of all images, and the (N,) index of each one's image."""
     boxes = torch.cat([objects.bboxes for objects in batch]).float()
-    return boxes, torch.repeat_interleave(
-        torch.tensor([len(objects) for objects in batch], device=boxes.device)
-    )
+    return boxes, torch.repeat_interleave(torch.tensor([len(objects) for objects in batch], device=boxes.device))

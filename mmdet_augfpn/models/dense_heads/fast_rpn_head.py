@@ -71,9 +71,7 @@ class FastRPNHead(RPNHead):
         return dict(
             loss_rpn_cls=self.loss_cls(logits, positive, pos_weight * positive + negative, avg_factor=count),
             # Negatives are given their target rather than a weight, which the stock losses would read on the host.
-            loss_rpn_bbox=self.loss_bbox(
-                torch.where(positive > 0, deltas, targets), targets, avg_factor=count
-            ),
+            loss_rpn_bbox=self.loss_bbox(torch.where(positive > 0, deltas, targets), targets, avg_factor=count),
         )
 
     def _assign(self, anchors: Tensor, sizes: Sequence, image: Any) -> Tensor:
@@ -99,14 +97,10 @@ class FastRPNHead(RPNHead):
         taps = (first + (image * height + y) * width + x_) * inside
         patches = (rows.index_select(0, taps.flatten()) * inside.reshape(-1, 1)).view(index.numel(), -1)
 
-        hidden = F.linear(
-            patches, self.rpn_conv.weight.permute(0, 2, 3, 1).flatten(1), self.rpn_conv.bias
-        ).relu()
+        hidden = F.linear(patches, self.rpn_conv.weight.permute(0, 2, 3, 1).flatten(1), self.rpn_conv.bias).relu()
         outputs = []
         for conv in (self.rpn_cls, self.rpn_reg):
-            output = F.linear(hidden, conv.weight.flatten(1), conv.bias).view(
-                len(hidden), self.num_base_priors, -1
-            )
+            output = F.linear(hidden, conv.weight.flatten(1), conv.bias).view(len(hidden), self.num_base_priors, -1)
             outputs.append(output.float().take_along_dim(anchor[:, None, None], dim=1).squeeze(1))
         return outputs[0], outputs[1]
 
@@ -120,29 +114,18 @@ class FastRPNHead(RPNHead):
     ) -> list[InstanceData]:
         """Picks each level's best anchors for the whole batch at once, and decodes them in float32."""
         cfg = cfg or self.test_cfg
-        priors = self.prior_generator.grid_priors(
-            [s.shape[2:] for s in cls_scores], device=cls_scores[0].device
-        )
+        priors = self.prior_generator.grid_priors([s.shape[2:] for s in cls_scores], device=cls_scores[0].device)
         picked = []
         for level, (logits, deltas, anchors) in enumerate(zip(cls_scores, bbox_preds, priors)):
             keep = min(cfg.nms_pre, len(anchors)) if cfg.get('nms_pre', -1) > 0 else len(anchors)
             logits, index = logits.detach().permute(0, 2, 3, 1).flatten(1).topk(keep)
-            deltas = (
-                deltas.detach()
-                .permute(0, 2, 3, 1)
-                .reshape(len(index), -1, 4)
-                .take_along_dim(index[..., None], 1)
-            )
-            picked.append(
-                (logits.float().sigmoid(), deltas.float(), anchors[index], torch.full_like(index, level))
-            )
+            deltas = deltas.detach().permute(0, 2, 3, 1).reshape(len(index), -1, 4).take_along_dim(index[..., None], 1)
+            picked.append((logits.float().sigmoid(), deltas.float(), anchors[index], torch.full_like(index, level)))
         # On the CPU, NMS is quadratic in the boxes, so one call a level is faster than one for all.
         nms = dict(cfg.nms, split_thr=1000) if priors[0].device.type == 'cpu' else cfg.nms
 
         proposals = []
-        for meta, scores, deltas, anchors, levels in zip(
-            batch_img_metas, *(torch.cat(t, 1) for t in zip(*picked))
-        ):
+        for meta, scores, deltas, anchors, levels in zip(batch_img_metas, *(torch.cat(t, 1) for t in zip(*picked))):
             boxes = self.bbox_coder.decode(anchors, deltas, max_shape=meta['img_shape'])
             if rescale:
                 boxes = boxes / boxes.new_tensor(meta['scale_factor']).repeat(2)
@@ -150,7 +133,5 @@ class FastRPNHead(RPNHead):
             found = boxes.new_zeros(0, 5)
             if len(keep):
                 found = batched_nms(boxes[keep], scores[keep], levels[keep], nms)[0][: cfg.max_per_img]
-            proposals.append(
-                InstanceData(bboxes=found[:, :4], scores=found[:, 4], labels=keep.new_zeros(len(found)))
-            )
+            proposals.append(InstanceData(bboxes=found[:, :4], scores=found[:, 4], labels=keep.new_zeros(len(found))))
         return proposals

@@ -47,9 +47,7 @@ class ConsistentSupervisionDetector(SingleStageDetector):
         neck = next((module for module in self.modules() if isinstance(module, AugFPN)), None)
         if neck is None:
             raise ValueError('ConsistentSupervisionDetector needs the laterals of an AugFPN neck.')
-        head = dict(
-            type='Shared2FCBBoxHead', in_channels=neck.out_channels, num_classes=self.bbox_head.num_classes
-        )
+        head = dict(type='Shared2FCBBoxHead', in_channels=neck.out_channels, num_classes=self.bbox_head.num_classes)
         self.aux_bbox_head = MODELS.build(head | (aux_bbox_head or {}))
         self.aux_loss_weight = aux_loss_weight
         self.aux_train_cfg = ConfigDict(AUX_TRAIN_CFG)
@@ -83,10 +81,7 @@ class ConsistentSupervisionDetector(SingleStageDetector):
             outputs = apply_to(self.bbox_head.eval()(x), torch.is_tensor, Tensor.float)
             cfg = ConfigDict({**(self.test_cfg or {}), **self.aux_train_cfg.proposals})
             metas = [image.metainfo for image in batch_data_samples]
-            return [
-                found.bboxes
-                for found in self.bbox_head.predict_by_feat(*outputs, batch_img_metas=metas, cfg=cfg)
-            ]
+            return [found.bboxes for found in self.bbox_head.predict_by_feat(*outputs, batch_img_metas=metas, cfg=cfg)]
         finally:
             for module, mode in modes.items():
                 module.training = mode

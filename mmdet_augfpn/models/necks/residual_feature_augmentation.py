@@ -97,9 +97,7 @@ class AugFPN(FPN):
         return levels
 
     def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
-        is_fpn = has_weights(state_dict, prefix + 'lateral_convs.') and not has_weights(
-            state_dict, prefix + 'context.'
-        )
+        is_fpn = has_weights(state_dict, prefix + 'lateral_convs.') and not has_weights(state_dict, prefix + 'context.')
         if is_fpn and self.pool_ratios:
             for parameter in self.context.parameters():
                 nn.init.zeros_(parameter)

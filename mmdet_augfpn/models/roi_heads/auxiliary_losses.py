@@ -29,11 +29,7 @@ def auxiliary_box_losses(
     features, levels = _pool_each_level(pool, laterals, rois)
     targets = [torch.cat([target] * levels) for target in (rois, *head.get_targets(samples, cfg))]  # type: ignore[operator]
     losses = head.loss(*head(features), *targets)  # type: ignore[operator]
-    return {
-        f'loss_aux{name[4:]}': weight * levels * loss
-        for name, loss in losses.items()
-        if name.startswith('loss')
-    }
+    return {f'loss_aux{name[4:]}': weight * levels * loss for name, loss in losses.items() if name.startswith('loss')}
 
 
 def auxiliary_mask_losses(

@@ -38,9 +38,7 @@ class ConsistentSupervision(stock.BaseRoIHead):
         aux_mask: bool = True,
         **kwargs: Any,
     ) -> None:
-        box_cfg, mask_cfg = deepcopy(
-            [aux_bbox_head or _first(kwargs['bbox_head']), _first(kwargs.get('mask_head'))]
-        )
+        box_cfg, mask_cfg = deepcopy([aux_bbox_head or _first(kwargs['bbox_head']), _first(kwargs.get('mask_head'))])
         super().__init__(**kwargs)
         self.aux_loss_weight = aux_loss_weight
         self.aux_bbox_head, self.aux_bbox_pool = MODELS.build(box_cfg), self._pooler(self.bbox_roi_extractor)
@@ -131,28 +129,17 @@ class ConsistentSupervisionCascadeRoIHead(ConsistentSupervision, stock.CascadeRo
 
     def bbox_loss(self, stage: int, x: Sequence[Tensor], sampling_results: list, **kwargs: Any) -> dict:
         results = super().bbox_loss(stage, x, sampling_results, **kwargs)
-        return (
-            results
-            if stage
-            else self.supervise_boxes(results, x, sampling_results, 1 / self.stage_loss_weights[0])
-        )
+        return results if stage else self.supervise_boxes(results, x, sampling_results, 1 / self.stage_loss_weights[0])
 
     def mask_loss(
         self, stage: int, x: Sequence[Tensor], sampling_results: list, batch_gt_instances: list, **kwargs: Any
     ) -> dict:
         results = super().mask_loss(stage, x, sampling_results, batch_gt_instances, **kwargs)
         scale = 1 / self.stage_loss_weights[0]
-        return (
-            results
-            if stage
-            else self.supervise_masks(results, x, sampling_results, batch_gt_instances, scale)
-        )
+        return results if stage else self.supervise_masks(results, x, sampling_results, batch_gt_instances, scale)
 
     def loss(self, *args: Any, **kwargs: Any) -> dict:
-        return {
-            name.replace('s0.loss_aux', 'loss_aux'): loss
-            for name, loss in super().loss(*args, **kwargs).items()
-        }
+        return {name.replace('s0.loss_aux', 'loss_aux'): loss for name, loss in super().loss(*args, **kwargs).items()}
 
 
 @MODELS.register_module()

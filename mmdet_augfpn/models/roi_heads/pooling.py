@@ -29,9 +29,7 @@ class Pooler:
     def like(cls, extractor: BaseRoIExtractor, triton: bool = False) -> 'Pooler':
         layer = extractor.roi_layers[0]
         if type(layer) is not RoIAlign or layer.pool_mode != 'avg':
-            raise UnsupportedSetting(
-                f"roi_layer must be RoIAlign with pool_mode='avg', not {type(layer).__name__}."
-            )
+            raise UnsupportedSetting(f"roi_layer must be RoIAlign with pool_mode='avg', not {type(layer).__name__}.")
         return cls(layer.output_size, extractor.featmap_strides, layer.sampling_ratio, layer.aligned, triton)
 
     def __call__(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor | None = None) -> Tensor:
@@ -68,9 +66,7 @@ class FastRoIExtractor(SingleRoIExtractor):
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         """(R, C, h, w) for RoIs given as (R, 5) rows of image index, x1, y1, x2, y2."""
-        levels = self.map_roi_levels(rois.float(), len(feats)).clamp(
-            0, len(feats) - 1
-        )  # a NaN box has no level
+        levels = self.map_roi_levels(rois.float(), len(feats)).clamp(0, len(feats) - 1)  # a NaN box has no level
         if roi_scale_factor is not None:
             rois = self.roi_rescale(rois, roi_scale_factor)
         return self.select(feats, rois, levels).contiguous()

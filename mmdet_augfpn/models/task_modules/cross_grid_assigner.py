@@ -54,15 +54,11 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         if ratio_thr <= 1:
             raise ValueError(f'ratio_thr must be above 1, or no anchor can fit; got {ratio_thr}.')
         self.ratio_thr, self.num_cells, self.anchor_match = ratio_thr, num_cells, anchor_match
-        self.has_our_coder = bool(bbox_coder) and isinstance(
-            TASK_UTILS.build(bbox_coder), YOLOv5CrossGridCoder
-        )
+        self.has_our_coder = bool(bbox_coder) and isinstance(TASK_UTILS.build(bbox_coder), YOLOv5CrossGridCoder)
 
         generator = TASK_UTILS.build(prior_generator)
         if len(set(generator.num_base_priors)) > 1:
-            raise ValueError(
-                f'Every level needs as many anchors as the others, not {generator.num_base_priors}.'
-            )
+            raise ValueError(f'Every level needs as many anchors as the others, not {generator.num_base_priors}.')
         centres, self.anchor_sizes = centres_and_sizes(torch.stack(generator.base_anchors))  # (L, A, 2)
         self.strides = torch.tensor(generator.strides, dtype=torch.float32)  # (L, 2)
         # A cell is centred on its anchors. `AnchorGenerator` puts those on the corners of the feature map's cells.
@@ -106,9 +102,7 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         pair = level * len(centres) + gt
         x, y, dx, dy = (t.flatten().long().index_select(0, pair) for t in (*own.unbind(1), *step.unbind(1)))
         cells = [(gt, level, anchor, y, x)]
-        for has_cell, to_y, to_x in [(dx, y, x + dx), (dy, y + dy, x), (dx * dy, y + dy, x + dx)][
-            : self.num_cells - 1
-        ]:
+        for has_cell, to_y, to_x in [(dx, y, x + dx), (dy, y + dy, x), (dx * dy, y + dy, x + dx)][: self.num_cells - 1]:
             rows = has_cell.nonzero().squeeze(1)
             cells.append(tuple(t.index_select(0, rows) for t in (gt, level, anchor, to_y, to_x)))  # type: ignore[arg-type]
         return Matches(*map(torch.cat, zip(*cells)))
@@ -123,8 +117,8 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         """`match` for stock heads: one object per prior, the best IoU winning. Priors in crowd regions are ignored."""
         if 'responsible_flags' in pred_instances and not self.has_our_coder:
             raise ValueError(
-                "YOLOBBoxCoder would clamp the targets of neighbour cells. Set bbox_coder=dict(type='YOLOv5CrossGridCoder') "
-                'both in YOLOV3Head and in this assigner.'
+                "YOLOBBoxCoder would clamp the targets of neighbour cells. "
+                "Set bbox_coder=dict(type='YOLOv5CrossGridCoder') both in YOLOV3Head and in this assigner."
             )
         priors, boxes = (
             get_box_tensor(pred_instances.priors).float(),
@@ -157,17 +151,13 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         levels, anchors, _ = self.anchor_sizes.shape
         shapes = self.anchor_sizes.flatten(0, 1)
         if ((shapes[:, None] - shapes).abs().amax(2) < 0.1).sum() > len(shapes):
-            raise ValueError(
-                'Two anchors of prior_generator have the same shape, so a prior does not tell its level.'
-            )
+            raise ValueError('Two anchors of prior_generator have the same shape, so a prior does not tell its level.')
         centres, sizes = centres_and_sizes(priors)
         error, shape = torch.cdist(sizes, shapes.to(sizes.device), p=1).min(dim=1)
         level, anchor = shape // anchors, shape % anchors
         cell = (centres - self.origins.to(sizes.device)[level]) / self.strides.to(sizes.device)[level] - 0.5
         if (error > 0.1).any() or ((cell - cell.round()).abs() > 0.05).any():
-            raise ValueError(
-                "The head's priors are not those of the assigner's prior_generator. Give both one config."
-            )
+            raise ValueError("The head's priors are not those of the assigner's prior_generator. Give both one config.")
         cell = cell.round().long()
 
         # Priors that fill a rectangle show where the grid ends. Of others, some were dropped at the border:

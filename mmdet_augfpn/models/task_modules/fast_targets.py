@@ -19,15 +19,11 @@ class FastMaxIoUAssigner(MaxIoUAssigner):
             return super().assign_wrt_overlaps(overlaps, gt_labels)
         best, best_gt = overlaps.max(dim=0)
         low, high = self.neg_iou_thr if isinstance(self.neg_iou_thr, tuple) else (0, self.neg_iou_thr)
-        assigned = torch.where(
-            best >= self.pos_iou_thr, best_gt + 1, ((best >= low) & (best < high)).long() - 1
-        )
+        assigned = torch.where(best >= self.pos_iou_thr, best_gt + 1, ((best >= low) & (best < high)).long() - 1)
         if self.match_low_quality:  # each object also claims its best priors, and the last claim stands
             top, top_prior = overlaps.max(dim=1, keepdim=True)
             claims = (
-                overlaps == top
-                if self.gt_max_assign_all
-                else torch.arange(len(best), device=best.device) == top_prior
+                overlaps == top if self.gt_max_assign_all else torch.arange(len(best), device=best.device) == top_prior
             )
             numbers = torch.arange(1, len(top) + 1, device=top.device, dtype=torch.int32)[:, None]
             claimant = (claims * (numbers * (top >= self.min_pos_iou))).amax(dim=0)
@@ -57,9 +53,7 @@ class FastRandomSampler(RandomSampler):
         rank, index = rank.topk(min(self.num, count))
         positive, negative = rank == 2, (rank >= 0) & (rank < 2)
         if self.neg_pos_ub >= 0:
-            negative &= (
-                negative.cumsum(-1) <= self.neg_pos_ub * positive.sum(-1, keepdim=True).clamp(min=1).double()
-            )
+            negative &= negative.cumsum(-1) <= self.neg_pos_ub * positive.sum(-1, keepdim=True).clamp(min=1).double()
         return index, positive, negative
 
     def sample(
@@ -74,9 +68,7 @@ class FastRandomSampler(RandomSampler):
             priors, added = cat_boxes([gt_instances.bboxes, priors]), len(gt_instances.bboxes)
             assign_result.add_gt_(gt_instances.labels)
         index, positive, negative = self.draw(assign_result.gt_inds)
-        positives, total = torch.stack(
-            [positive.sum(), (positive | negative).sum()]
-        ).tolist()  # the only wait
+        positives, total = torch.stack([positive.sum(), (positive | negative).sum()]).tolist()  # the only wait
         is_gt = (torch.arange(len(priors), device=index.device) < added).to(torch.uint8)
         # Sorted, because Cascade R-CNN expects the ground truth first.
         chosen = index[:positives].sort().values, index[positives:total].sort().values

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+CONDA ?= micromamba
+PYTEST = OMP_NUM_THREADS=1 $(1)/bin/python -m pytest -q -n 2
+
+.PHONY: demo test test-compiled lock
+
+demo: .venv/ready
+	.venv/bin/augfpn demo
+
+test: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	$(call PYTEST,.venv)
+
+# The stack that existing projects have: Python 3.10, torch 2.1, compiled mmcv.
+test-compiled: .venv-compiled/ready
+	$(call PYTEST,.venv-compiled)
+
+# --no-deps, because the lock has opencv-python-headless in place of opencv-python, which needs libGL.
+.venv/ready: requirements/lock.txt pyproject.toml setup.py
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --no-deps --only-binary :all: -r requirements/lock.txt
+	.venv/bin/python -m pip install --no-deps --no-build-isolation -e .
+	touch $@
+
+.venv-compiled/ready: requirements/compiled.txt pyproject.toml setup.py
+	rm -rf .venv-compiled
+	$(CONDA) create -y -q -p $(CURDIR)/.venv-compiled -c conda-forge python=3.10 'mmcv=2.1.0=cpu*' 'pytorch=2.1' torchvision pip
+	.venv-compiled/bin/python -m pip install -r requirements/compiled.txt -e .
+	touch $@
+
+lock:
+	uv pip compile --universal --python-version 3.10 --all-extras --no-annotate --no-emit-package opencv-python \
+		--custom-compile-command 'make lock' pyproject.toml requirements/lock.in -o requirements/lock.txt

@@ -1,0 +1,78 @@
+from copy import deepcopy
+
+import pytest
+from helpers import CASCADE, FASTER, MASK, RETINA, tiny_file
+from mmengine import Config
+
+from mmdet_augfpn import swap_in_augfpn
+from mmdet_augfpn.cli import main
+from mmdet_augfpn.config import load_config, swap_with_report, write_override
+from mmdet_augfpn.experiments.sweep import sweep
+
+LIBRA = 'mmdet::libra_rcnn/libra-faster-rcnn_r50_fpn_1x_coco.py'
+
+
+def without_scopes(node):
+    if isinstance(node, dict):
+        return {key: without_scopes(value) for key, value in node.items() if key != '_scope_'}
+    return type(node)(map(without_scopes, node)) if isinstance(node, list | tuple) else node
+
+
+@pytest.mark.parametrize(
+    'name', [FASTER, MASK, CASCADE, RETINA, LIBRA, 'mmdet::pascal_voc/faster-rcnn_r50_fpn_1x_voc0712.py']
+)
+def test_the_file_written_loads_as_the_swapped_config(name, tmp_path):
+    main(['swap', name, '-o', str(tmp_path / 'new.py')])
+    assert without_scopes(Config.fromfile(tmp_path / 'new.py').to_dict()) == without_scopes(
+        swap_in_augfpn(name).to_dict()
+    )
+    text = (tmp_path / 'new.py').read_text()
+    assert f"_base_ = '{name}'" in text and 'dataloader' not in text
+    assert len(text.splitlines()) < (100 if name == CASCADE else 40)
+
+
+def test_the_input_is_unchanged_and_a_second_swap_changes_nothing():
+    cfg = load_config(LIBRA)
+    before = deepcopy(cfg.to_dict())
+    swapped = swap_in_augfpn(cfg)
+    assert cfg.to_dict() == before != swapped.to_dict() == swap_in_augfpn(swapped).to_dict()
+
+
+def test_the_bases_own_imports_are_kept(tmp_path):
+    base = tiny_file(FASTER, tmp_path, custom_imports=dict(imports='json', allow_failed_imports=False))
+    main(['swap', str(base), '-o', str(tmp_path / 'deep' / 'new.py')])
+    assert Config.fromfile(tmp_path / 'deep' / 'new.py').custom_imports.imports == ['json', 'mmdet_augfpn']
+
+
+def test_says_what_it_left_and_why():
+    cfg, report = swap_with_report('mmdet::dcn/faster-rcnn_r50-dconv-c3-c5_fpn_1x_coco.py')
+    assert cfg.model.backbone.type == 'ResNet' and report.applied == {'rfa', 'srs', 'cs', 'fast'}
+    assert any(line.startswith('left backbone') and 'dcn' in line for line in report.lines)
+
+
+def test_refusals(tmp_path):
+    with pytest.raises(ValueError, match='YOLOV3Neck'):
+        swap_in_augfpn('yolo_crossgrid_mobilenetv2')
+    with pytest.raises(ValueError, match='neck'):
+        swap_in_augfpn(FASTER, ['neck'])
+    base = tiny_file(FASTER, tmp_path)
+    before = base.read_text()
+    with pytest.raises(SystemExit, match='exists'):
+        main(['swap', str(base), '-o', str(base)])
+    assert base.read_text() == before
+
+
+def test_users_text_stays_text(tmp_path):
+    text = 'a\'b"\n{{ fileDirname }} {{{$HOME:x}}} {{_base_.model}}'
+    write_override(tmp_path / 'new.py', FASTER, load_config(FASTER, dict(work_dir=text, names=(text,))), [text])
+    cfg = Config.fromfile(tmp_path / 'new.py')
+    assert (cfg.work_dir, cfg.names) == (text, (text,))
+
+
+@pytest.mark.parametrize(
+    'pattern',
+    ['atss/atss_r18*', 'htc/htc-without*', 'ms_rcnn/*r50_fpn_1x*', 'libra_rcnn/*retinanet*', 'double_heads/*.py'],
+)
+def test_a_sample_of_the_sweep(pattern, tmp_path):
+    [record] = sweep(pattern, tmp_path)
+    assert 'ran' in record and record['outcome'] == ('neck at least' if 'double' in pattern else 'all parts')

@@ -1,0 +1,41 @@
+import pytest
+import torch
+import yaml
+from helpers import batch, idle_parameters, total
+from mmdet.registry import DATASETS, MODELS
+
+from mmdet_augfpn import swap_in_augfpn, use_dataset
+from mmdet_augfpn.config import load_config
+from mmdet_augfpn.config.loading import ZOO, sections
+
+NAMES = sorted(path.stem for path in ZOO.glob('*.py'))
+
+
+@pytest.mark.parametrize('name', NAMES)
+def test_builds_and_steps_on_own_data(name, shapes):
+    cfg = use_dataset(name, shapes)
+    assert len(DATASETS.build(cfg.train_dataloader.dataset)[0]['data_samples'].gt_instances)
+    for path, section in sections(cfg.model):
+        if path.endswith('sampler') and 'num' in section:
+            section['num'] = 4
+        if 'max_per_img' in section:
+            section['max_per_img'] = 4
+    if cfg.model.type == 'ConsistentSupervisionDetector':
+        cfg.model.aux_train_cfg = dict(sampler=dict(num=4))
+    model, (images, samples) = MODELS.build(cfg.model).train(), batch((2, 0), height=64, width=64)
+    loss = total(model.loss(images, samples))
+    loss.backward()
+    assert loss.isfinite() and not idle_parameters(model)
+    with torch.no_grad():
+        assert (model.eval().predict(images, samples)[0].pred_instances.labels < 3).all()
+
+
+@pytest.mark.parametrize('model', ['r50', 'mobilenetv2', 'mobilenetv2_quick'])
+def test_twins_differ_only_in_the_augfpn_parts(model):
+    assert swap_in_augfpn(f'faster_rcnn_fpn_{model}').to_dict() == load_config(f'faster_rcnn_augfpn_{model}').to_dict()
+
+
+def test_the_listings_name_every_config():
+    listed = yaml.safe_load((ZOO / 'metafile.yml').read_text())['Models']
+    assert sorted(model['Name'] for model in listed) == NAMES
+    assert all(f'({name}.py)' in (ZOO / 'README.md').read_text() for name in NAMES)

@@ -1,0 +1,277 @@
+"""Every form gives the clean set's boxes, names and score through the stock classes, or a refusal."""
+
+import json
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
+
+import mmcv
+import pytest
+import torch
+from exports import CLASSES, TRUTH, both, each, export, only, picture, renumber
+from mmdet.registry import DATASETS, METRICS
+from PIL import Image
+
+from mmdet_augfpn import use_dataset
+from mmdet_augfpn.config import load_config
+from mmdet_augfpn.data import DataOptions, prepare
+
+BASE = load_config('faster_rcnn_augfpn_mobilenetv2_quick')
+SCENES = dict(enumerate(TRUTH['train'] + TRUTH['val'], 1))
+
+
+def corners(record):
+    x, y, w, h = record['bbox']
+    return [x, y, x + w, y + h]
+
+
+def outline(record):
+    x1, y1, x2, y2 = corners(record)
+    return [x1, y1, x2, y1, x2, y2, x1, y2]
+
+
+def first(kind, **fields):
+    return lambda coco, split: coco[kind][0].update(fields)
+
+
+def add(kind, **fields):
+    return lambda coco, split: coco[kind].insert(0, fields)
+
+
+SAME = {
+    'clean': {},
+    'official layout': dict(files='annotations/instances_{split}2017.json', images='{split}2017/p{number}.jpg'),
+    'a folder a split': dict(files='{split}/_annotations.coco.json', images='{split}/p{index}.jpg'),
+    'splits reuse names': dict(files='annotations/instances_{Split}.json', images='images/{Split}/f{index}.jpg'),
+    'images elsewhere': dict(files='my data/runs/out/{split}.json', images='my data/labelled/p{number}.png'),
+    'a folder an image': dict(images='frames/{number}/left.jpg', names='{number}/left.jpg'),
+    'backslashes': dict(names='images\\p{number}.jpg'),
+    'another machine': dict(names='D:\\job\\shots\\P{number}.JPG'),
+    'url': dict(images='images/p {number}.jpg', names='http://localhost/upload/p%20{number}.jpg'),
+    'decomposed accents': dict(images=unicodedata.normalize('NFD', 'é{number}.jpg'), names='é{number}.jpg'),
+    'byte-order mark': dict(encoding='utf-8-sig'),
+    'utf-16': dict(encoding='utf-16'),
+    'ids from 0': dict(
+        edit=both(
+            renumber('images', 'image_id', lambda id: id - 1),
+            renumber('categories', 'category_id', lambda id: id - 1),
+            each('annotations', id=lambda r: r['id'] - 1),
+        )
+    ),
+    'ids as words': dict(edit=renumber('images', 'image_id', lambda id: f'shot-{id}')),
+    'ids as strings and floats': dict(
+        edit=each('annotations', category_id=lambda r: str(r['category_id']), image_id=lambda r: float(r['image_id']))
+    ),
+    'repeated annotation ids': dict(edit=each('annotations', id=lambda r: 1)),
+    'val numbers its classes otherwise': dict(
+        edit=only('val', renumber('categories', 'category_id', lambda id: 9 - id))
+    ),
+    'categories reversed': dict(edit=lambda coco, split: coco['categories'].reverse()),
+    'a parent category': dict(
+        edit=both(each('categories', supercategory=lambda r: 'parts'), add('categories', id=0, name='parts'))
+    ),
+    'few fields': dict(
+        edit=both(each('annotations', id=None, area=None, iscrowd=None), each('images', width=None, height=None))
+    ),
+    'placeholders': dict(
+        edit=each('annotations', area=lambda r: 0, iscrowd=lambda r: False, segmentation=lambda r: [[]])
+    ),
+    'numbers as strings': dict(
+        edit=each('annotations', bbox=lambda r: list(map(str, r['bbox'])), iscrowd=lambda r: '0', area=lambda r: '99')
+    ),
+    'dragged backwards': dict(edit=each('annotations', bbox=lambda r: [*corners(r)[2:], -r['bbox'][2], -r['bbox'][3]])),
+    'polygons only': dict(edit=each('annotations', segmentation=lambda r: [outline(r)], bbox=lambda r: [])),
+    'flat polygons': dict(edit=each('annotations', segmentation=outline, bbox=None)),
+    'a left-over annotation': dict(edit=only('val', add('annotations', id=9, image_id=4, category_id=1, bbox=[0] * 4))),
+}
+REFUSED = {
+    'unknown image': (only('train', first('annotations', image_id=777)), r'train.json: annotations\[0\].*777'),
+    'unknown category': (first('annotations', category_id=55), '55'),
+    'class not in train': (only('val', first('categories', name='rivet')), 'val.json.*rivet'),
+    'missing file': (first('images', file_name='gone.jpg'), 'gone.jpg'),
+    'resized files': (each('images', width=lambda r: 192, height=lambda r: 128), '192x128 but is 96x64'),
+    'fractions': (each('annotations', bbox=lambda r: [v / 100 for v in r['bbox']]), 'fractions'),
+    'corners': (each('annotations', bbox=corners), 'x1, y1, x2, y2'),
+    'far outside': (each('annotations', bbox=lambda r: [90, 60, 50, 50]), 'outside'),
+    'three numbers': (first('annotations', bbox=[1, 2, 3]), r'annotations\[0\].*bbox'),
+    'a word for a number': (first('annotations', bbox=[1, 2, 3, 'wide']), r'annotations\[0\].bbox'),
+    'all crowd': (each('annotations', iscrowd=lambda r: 1), 'iscrowd'),
+    'one id, two images': (each('images', id=lambda r: 1), 'image id 1 is both'),
+}
+
+
+def loaded(cfg, split):
+    """The objects of each picture, by the number that its pixels show."""
+    dataset = DATASETS.build(cfg[f'{split}_dataloader'].dataset)
+    scenes = {}
+    for record in map(dataset.get_data_info, range(len(dataset))):
+        scenes[round(mmcv.imread(record['img_path']).mean() / 40)] = (
+            record,
+            [
+                (
+                    dataset.metainfo['classes'][o['bbox_label']],
+                    *o['bbox'][:2],
+                    o['bbox'][2] - o['bbox'][0],
+                    o['bbox'][3] - o['bbox'][1],
+                )
+                for o in record['instances']
+            ],
+        )
+    return scenes
+
+
+def perfect_score(cfg, classes=CLASSES, **options):
+    metric = METRICS.build(dict(cfg.test_evaluator, classwise=True, **options))
+    metric.dataset_meta = dict(cfg.test_dataloader.dataset.metainfo)
+    scenes = loaded(cfg, 'test')
+    for number, (record, _) in scenes.items():
+        boxes = torch.tensor([corners(dict(bbox=box)) for _, *box in SCENES[number]]).float()
+        labels = torch.tensor([classes.index(name) for name, *_ in SCENES[number]])
+        found = dict(bboxes=boxes, labels=labels, scores=torch.ones(len(boxes)))
+        metric.process({}, [dict(img_id=record['img_id'], ori_shape=(64, 96), pred_instances=found)])
+    return metric.evaluate(len(scenes))['coco/bbox_mAP']
+
+
+def listing(root):
+    return {path: path.stat().st_mtime_ns for path in root.rglob('*')}
+
+
+@pytest.mark.parametrize('form', SAME)
+def test_gives_the_clean_set(form, tmp_path):
+    before = listing(export(tmp_path, **SAME[form]))
+    cfg = use_dataset(BASE, tmp_path)
+    assert cfg.train_dataloader.dataset.metainfo.classes == CLASSES and cfg.model.roi_head.bbox_head.num_classes == 3
+    for split, numbers in dict(train=[1, 2, 3], val=[4, 5]).items():
+        assert {n: found for n, (_, found) in loaded(cfg, split).items()} == {n: SCENES[n] for n in numbers}
+    assert perfect_score(cfg) == 1
+    assert listing(tmp_path) == before
+
+
+@pytest.mark.parametrize('form', REFUSED)
+def test_is_refused(form, tmp_path):
+    edit, message = REFUSED[form]
+    with pytest.raises(ValueError, match=message):
+        use_dataset(BASE, export(tmp_path, edit))
+
+
+@pytest.mark.parametrize(
+    'name, share', [('images/p5.jpg', 0), ('images/p5.jpg', 0.93), ('train.json', 0.5), ('val.json', 0)]
+)
+def test_a_file_that_was_cut_short_is_named_even_after_a_good_run(name, share, tmp_path):
+    use_dataset(BASE, export(tmp_path))
+    content = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(content[: int(len(content) * share)])
+    with pytest.raises(ValueError, match=name):
+        use_dataset(BASE, tmp_path)
+
+
+def test_other_files_are_passed_over(tmp_path):
+    export(tmp_path, files='annotations/instances_{split}.json')
+    export(
+        tmp_path, each('annotations', bbox=lambda r: [1, 1, 5, 5]), files='annotations/person_keypoints_{split}.json'
+    )
+    export(tmp_path, lambda coco, split: coco.pop('categories'), files='annotations/captions_{split}.json')
+    (tmp_path / '._train.json').write_bytes(b'\0\5\x16\xff')
+    (tmp_path / 'p1.json').write_text('{"shapes": []}')
+    (tmp_path / 'loop').symlink_to(tmp_path)
+    assert perfect_score(use_dataset(BASE, tmp_path)) == 1
+
+
+def test_ambiguous_annotations_list_the_candidates_and_flags(tmp_path):
+    export(export(tmp_path), files='{split}_old.json')
+    with pytest.raises(ValueError, match='train.json, train_old.json.*--train-ann'):
+        use_dataset(BASE, tmp_path)
+    assert perfect_score(use_dataset(BASE, tmp_path, train_ann='train.json', val_ann='val_old.json')) == 1
+
+
+def test_naming_the_training_file_keeps_the_validation_file(tmp_path):
+    (export(tmp_path) / 'train_old.json').write_text((tmp_path / 'train.json').read_text())
+    assert set(loaded(use_dataset(BASE, tmp_path, train_ann='train_old.json'), 'val')) == {4, 5}
+
+
+@pytest.mark.parametrize(
+    'layout, gone',
+    [
+        (dict(images='{split}/p{index}.jpg'), 'val/p1.jpg'),
+        (dict(images='{number}/left.jpg', names='{number}/left.jpg'), '2/left.jpg'),
+    ],
+)
+def test_a_namesake_does_not_stand_in_for_a_missing_image(layout, gone, tmp_path):
+    (export(tmp_path, **layout) / gone).unlink()
+    with pytest.raises(ValueError, match=gone.split('/')[1]):
+        use_dataset(BASE, tmp_path)
+
+
+def test_exif_orientation(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    picture(1, (64, 96)).save(export(tmp_path) / 'images/p1.jpg', exif=exif)
+    assert mmcv.imread(loaded(use_dataset(BASE, tmp_path), 'train')[1][0]['img_path']).shape == (64, 96, 3)
+    picture(1).save(tmp_path / 'images/p1.jpg', exif=exif)
+    with pytest.raises(ValueError, match='p1.jpg.*EXIF'):
+        use_dataset(BASE, tmp_path)
+
+
+def test_an_export_without_a_split_gets_a_seeded_one(tmp_path):
+    for name, edit in dict(a=None, b=lambda coco, split: coco['images'].reverse()).items():
+        (export(tmp_path / name, edit) / 'val.json').unlink()
+        (tmp_path / name / 'train.json').rename(tmp_path / name / 'result.json')
+    train, val, again = (
+        set(loaded(use_dataset(BASE, tmp_path / n), s)) for n, s in [('a', 'train'), ('a', 'val'), ('b', 'val')]
+    )
+    assert train | val == {1, 2, 3} and len(val) == 1 and val == again and not train & val
+    assert 'seeded split' in prepare(tmp_path / 'a', DataOptions()).summary
+
+
+def test_repairs_are_counted(tmp_path):
+    summary = prepare(
+        export(tmp_path, both(SAME['dragged backwards']['edit'], SAME['a left-over annotation']['edit'])), DataOptions()
+    ).summary
+    assert '7 boxes of negative size' in summary and '1 empty annotations dropped' in summary
+
+
+def test_masks_and_crowd_regions_survive(tmp_path):
+    crowd = dict(image_id=1, category_id=1, iscrowd=1, segmentation=dict(size=[64, 96], counts=[64, 128, 64 * 93]))
+    masks = 'mask_rcnn_augfpn_r50'
+    with pytest.raises(ValueError, match='7 objects.*no segmentation'):
+        use_dataset(masks, export(tmp_path))
+    export(
+        tmp_path,
+        both(each('annotations', segmentation=lambda r: [outline(r)]), only('train', add('annotations', **crowd))),
+    )
+    sample = DATASETS.build(use_dataset(masks, tmp_path).test_dataloader.dataset)[0]['data_samples']
+    assert sample.gt_instances.masks.areas.tolist() == [26 * 22, 34 * 18]
+    instance = loaded(use_dataset(masks, tmp_path), 'train')[1][0]['instances'][0]
+    assert instance == dict(ignore_flag=1, bbox=[1, 0, 3, 64], bbox_label=0, mask=crowd['segmentation'])
+
+
+def test_submissions_carry_the_users_ids(tmp_path):
+    ids = both(
+        renumber('images', 'image_id', lambda id: f'shot-{id}'),
+        renumber('categories', 'category_id', lambda id: 10 * id),
+    )
+    perfect_score(use_dataset(BASE, export(tmp_path / 'data', ids)), outfile_prefix=str(tmp_path / 'found'))
+    found = json.loads((tmp_path / 'found.bbox.json').read_text())
+    assert [(box['image_id'], box['category_id']) for box in found] == [('shot-4', 10), ('shot-4', 30), ('shot-5', 20)]
+
+
+def test_a_checkpoints_class_order_is_followed(tmp_path):
+    order = ('rod', 'spare', 'cap', 'pin')
+    assert perfect_score(use_dataset(BASE, export(tmp_path), classes=order), order) == 1
+
+
+def test_rare_classes_can_be_left_unscored(tmp_path):
+    cfg = use_dataset(BASE, export(tmp_path), min_boxes=2)
+    assert [name for _, found in loaded(cfg, 'val').values() for name, *_ in found] == ['cap']
+
+
+def test_ranks_that_start_together_agree(tmp_path):
+    export(tmp_path)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: prepare(tmp_path, DataOptions()), range(4)))
+    assert all(result == results[0] for result in results)
+
+
+def test_names_stay_text_in_a_dumped_config(tmp_path):
+    name = '螺母 \'x\' "y"\\n$(z)'
+    use_dataset(BASE, export(tmp_path / 'data', first('categories', name=name))).dump(tmp_path / 'dumped.py')
+    assert list(loaded(load_config(tmp_path / 'dumped.py'), 'train')[1][1][0])[0] == name

@@ -1,0 +1,75 @@
+"""One tiny labelled set, and the means to write it as labelling tools do."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+CLASSES = ('cap', 'pin', 'rod')
+TRUTH = dict(
+    train=[[('cap', 4, 6, 30, 20), ('pin', 50, 30, 40, 28)], [('rod', 10, 20, 44, 36)], [('cap', 58, 34, 38, 30)]],
+    val=[[('cap', 6, 30, 26, 22), ('rod', 52, 4, 34, 18)], [('pin', 14, 10, 32, 24)]],
+)
+
+
+def records():
+    """Clean COCO dicts by split. A picture's grey level tells which one it is."""
+    splits, number = {}, 0
+    for split, scenes in TRUTH.items():
+        images, annotations = [], []
+        for scene in scenes:
+            number += 1
+            images.append(dict(id=number, file_name=f'p{number}.jpg', width=96, height=64))
+            for name, *box in scene:
+                ids = dict(id=len(annotations) + 1, image_id=number, category_id=CLASSES.index(name) + 1)
+                annotations.append(dict(**ids, bbox=box, area=box[2] * box[3], iscrowd=0))
+        categories = [dict(id=id, name=name) for id, name in enumerate(CLASSES, 1)]
+        splits[split] = dict(info={}, images=images, annotations=annotations, categories=categories)
+    return splits
+
+
+def picture(number, size=(96, 64)):
+    return Image.fromarray(np.full((size[1], size[0], 3), 40 * number, np.uint8))
+
+
+def export(root, edit=None, files='{split}.json', images='images/p{number}.jpg', encoding='utf-8', names=None):
+    """`edit(coco, split)` changes the records; the other arguments are patterns for paths and `file_name`."""
+    for split, coco in records().items():
+        for index, image in enumerate(coco['images']):
+            fields = dict(split=split, Split=split.title(), number=image['id'], index=index)
+            path = Path(root, images.format(**fields))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            picture(image['id']).save(path)
+            image['file_name'] = names.format(**fields) if names else path.name
+        if edit:
+            edit(coco, split)
+        path = Path(root, files.format(**fields))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(coco, ensure_ascii=False), encoding=encoding)
+    return root
+
+
+def each(kind, **changes):
+    """An edit that sets fields of every record of a kind, from functions of the record; None removes the field."""
+
+    def edit(coco, split):
+        for record in coco[kind]:
+            for key, change in changes.items():
+                record.pop(key) if change is None else record.update({key: change(record)})
+
+    return edit
+
+
+def both(*edits):
+    return lambda coco, split: [edit(coco, split) for edit in edits]
+
+
+def only(wanted, edit):
+    return lambda coco, split: split == wanted and edit(coco, split)
+
+
+def renumber(kind, reference, change):
+    return both(
+        each(kind, id=lambda r: change(r['id'])), each('annotations', **{reference: lambda r: change(r[reference])})
+    )
