@@ -12,5 +12,7 @@ model = dict(
 )
 for stage in [_base_.model.train_cfg.rpn, *_base_.model.train_cfg.rcnn]:
     stage.assigner.type, stage.sampler.type = 'FastMaxIoUAssigner', 'FastRandomSampler'
+for stage in _base_.model.roi_head.bbox_head:
+    stage.type = 'FastShared2FCBBoxHead'
 del stage
 default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'))

@@ -6,7 +6,10 @@ fast_targets = dict(assigner=dict(type='FastMaxIoUAssigner'), sampler=dict(type=
 model = dict(
     backbone=dict(type='FastResNet', init_cfg=dict(type='HubWeights', checkpoint='timm/resnet50.tv_in1k')),
     rpn_head=dict(type='FastRPNHead'),
-    roi_head=dict(bbox_roi_extractor=dict(type='FastRoIExtractor', roi_layer=dict(sampling_ratio=2))),
+    roi_head=dict(
+        bbox_roi_extractor=dict(type='FastRoIExtractor', roi_layer=dict(sampling_ratio=2)),
+        bbox_head=dict(type='FastShared2FCBBoxHead'),
+    ),
     train_cfg=dict(rpn=fast_targets, rcnn=fast_targets),
 )
 default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'))

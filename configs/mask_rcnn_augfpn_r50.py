@@ -7,7 +7,12 @@ model = dict(
     backbone=dict(type='FastResNet', init_cfg=dict(type='HubWeights', checkpoint='timm/resnet50.tv_in1k')),
     neck=dict(type='AugFPN'),
     rpn_head=dict(type='FastRPNHead'),
-    roi_head=dict(type='ConsistentSupervisionRoIHead', bbox_roi_extractor=soft, mask_roi_extractor=soft),
+    roi_head=dict(
+        type='ConsistentSupervisionRoIHead',
+        bbox_roi_extractor=soft,
+        bbox_head=dict(type='FastShared2FCBBoxHead'),
+        mask_roi_extractor=soft,
+    ),
     train_cfg=dict(rpn=fast_targets, rcnn=fast_targets),
 )
 default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'))

@@ -4,7 +4,7 @@ import platform
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import mmcv
@@ -13,7 +13,7 @@ import torch
 from ..config import device
 
 
-def medians(actions: dict[str, Callable], repeats: int, warm_up: int = 1) -> dict[str, float]:
+def medians(actions: Mapping[str, Callable], repeats: int, warm_up: int = 1) -> dict[str, float]:
     """Median milliseconds of each action. They take turns, so that a busy spell hits all alike."""
     wait = torch.cuda.synchronize if device() == 'cuda' else lambda: None
     times: dict[str, list[float]] = {name: [] for name in actions}

@@ -20,8 +20,7 @@ COMMANDS = (
 )
 
 
-def main(argv: list[str] | None = None) -> None:
-    warnings.filterwarnings('ignore', 'pkg_resources is deprecated')
+def build_parser() -> ArgumentParser:
     parser = ArgumentParser('augfpn', description='AugFPN and cross-grid assignment for MMDetection 3.')
     commands = parser.add_subparsers(required=True, metavar='COMMAND')
     for name in COMMANDS:
@@ -29,7 +28,12 @@ def main(argv: list[str] | None = None) -> None:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> None:
+    warnings.filterwarnings('ignore', 'pkg_resources is deprecated')
+    args = build_parser().parse_args(argv)
     try:
         args.run(args)
     except (ValueError, OSError, FloatingPointError) as error:

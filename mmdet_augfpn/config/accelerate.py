@@ -11,18 +11,16 @@ from ..models.limits import UnsupportedSetting
 from .loading import sections, type_of
 from .report import Report
 
-FASTER = {
-    stock: f'Fast{stock.removeprefix("Single")}'
-    for stock in (
-        'ResNet',
-        'ResNeXt',
-        'MobileNetV2',
-        'RPNHead',
-        'SingleRoIExtractor',
-        'MaxIoUAssigner',
-        'RandomSampler',
-    )
-}
+FASTER = dict(
+    ResNet='FastResNet',
+    ResNeXt='FastResNeXt',
+    MobileNetV2='FastMobileNetV2',
+    RPNHead='FastRPNHead',
+    SingleRoIExtractor='FastRoIExtractor',
+    Shared2FCBBoxHead='FastShared2FCBBoxHead',
+    MaxIoUAssigner='FastMaxIoUAssigner',
+    RandomSampler='FastRandomSampler',
+)
 
 
 def pools_by_roi_align(extractor: Any) -> bool:
@@ -35,7 +33,7 @@ def accelerate(detector: Any, report: Report) -> None:
         if type_of(section) in FASTER and path.endswith(('.assigner', '.sampler')):
             report.retype('fast', path, section, FASTER[type_of(section)])
     for path, section in sections(detector.get('roi_head'), 'roi_head'):
-        if type_of(section) in FASTER and pools_by_roi_align(section):
+        if type_of(section) in FASTER and ('roi_layer' not in section or pools_by_roi_align(section)):
             report.retype('fast', path, section, FASTER[type_of(section)])
 
     rpn_cfg = dict(train_cfg=(detector.get('train_cfg') or {}).get('rpn'))

@@ -25,28 +25,53 @@ def write_override(path: Path, base: str | Path, cfg: Config, comment: list[str]
         name = f'mmdet::{source.relative_to(STOCK.resolve()).as_posix()}'
     else:
         name = Path(os.path.relpath(source, path.resolve().parent)).as_posix()
-    changes = _difference(load_config(base).to_dict(), cfg.to_dict())
+    edits: list[str] = []
+    changes = _difference(load_config(base).to_dict(), cfg.to_dict(), '_base_', edits)
     lines = [f'# {line}'.replace('{{', '{ {') for text in comment for line in text.splitlines()]
     lines += [
         f'_base_ = {_source(name)}',
         '',
         *(f'{key} = {_source(value)}' for key, value in changes.items()),
     ]
-    write_whole(path, '\n'.join(lines) + '\n')
+    write_whole(path, '\n'.join(lines + edits) + '\n')
 
 
-def _difference(base: dict, new: dict) -> dict:
-    """What MMEngine must merge into `base` to get `new`. It merges dicts, and replaces everything else."""
+def _difference(base: dict, new: dict, path: str, edits: list[str]) -> dict:
+    """What MMEngine must merge into `base` to get `new`.
+
+    It merges dicts but replaces lists, so small changes inside a list go to `edits`, as assignments.
+    """
     changes = {}
     for key, value in new.items():
         old = base.get(key)
         if key in base and old == value:
             continue
-        if isinstance(value, dict) and key in base:
-            mergeable = isinstance(old, dict) and old.keys() <= value.keys()
-            value = _difference(old, value) if mergeable else dict(_delete_=True, **value)  # type: ignore[arg-type]
-        changes[key] = value
+        if isinstance(value, list) and (small := _assignments(old, value, f'{path}.{key}')):
+            edits += small
+        elif _extends(old, value):
+            if inner := _difference(old, value, f'{path}.{key}', edits):  # type: ignore[arg-type]
+                changes[key] = inner
+        else:
+            changes[key] = dict(_delete_=True, **value) if isinstance(value, dict) and key in base else value
     return changes
+
+
+def _extends(old: Any, new: Any) -> bool:
+    return isinstance(old, dict) and isinstance(new, dict) and old.keys() <= new.keys()
+
+
+def _assignments(old: Any, new: Any, path: str) -> list[str]:
+    """Statements that turn the list `old` into `new`; none if the two differ in length."""
+    if not isinstance(old, list) or len(old) != len(new) or not all(map(_extends, old, new)):
+        return []
+
+    def walk(old: Any, new: Any, path: str) -> list[str]:
+        if not _extends(old, new):
+            return [] if old == new else [f'{path} = {_source(new)}']
+        steps = {key: f'.{key}' if str(key).isidentifier() else f'[{_source(key)}]' for key in new}
+        return [line for key, step in steps.items() for line in walk(old.get(key, ...), new[key], path + step)]
+
+    return [line for index, pair in enumerate(zip(old, new)) for line in walk(*pair, f'{path}[{index}]')]
 
 
 def _source(value: Any, indent: str = '') -> str:

@@ -28,7 +28,7 @@ def class_names(coco: Coco) -> list[str]:
     used = {_key(id) for id in {annotation.category_id for annotation in coco.annotations}}
     parents = [category.supercategory for category in coco.categories]
     kept = [c for c in coco.categories if _key(c.id) in used or c.name not in parents or c.name == c.supercategory]
-    kept.sort(key=lambda category: id if isinstance(id := _key(category.id), int) else math.inf)
+    kept.sort(key=lambda category: key if isinstance(key := _key(category.id), int) else math.inf)
     return list(dict.fromkeys(map(_name, kept)))
 
 

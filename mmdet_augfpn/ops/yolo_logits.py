@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -13,15 +12,13 @@ class _ReadLogits(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, index: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         picked = rows.index_select(0, index).float()
-        classes = picked[:, 5:]
         ctx.save_for_backward(picked, index, labels)
         ctx.shape, ctx.dtype = rows.shape, rows.dtype
         # Cross-entropy against a one-hot target is softplus(x) for every class, less x for the true one.
-        return (
-            rows[:, 4].float().clone(),
-            picked[:, :4].clone(),
-            F.softplus(classes).sum() - classes.gather(1, labels[:, None]).sum(),
-        )
+        # softplus(x) = relu(x) - log(sigmoid(|x|)), which avoids log1p: that is ten times slower on the CPU.
+        softplus = picked.relu().sub_(picked.abs().sigmoid_().log_())
+        class_loss = softplus[:, 5:].sum() - picked.gather(1, labels[:, None] + 5).sum()
+        return rows[:, 4].float().clone(), picked[:, :4].clone(), class_loss
 
     @staticmethod
     def backward(ctx: Any, grad_objectness: Tensor, grad_boxes: Tensor, grad_class_loss: Tensor) -> tuple:

@@ -38,8 +38,8 @@ def draw_level(axes: Any, boxes: Tensor, assigner: YOLOv5CrossGridAssigner, size
         assigner.origins[level],
     )
     for axis, lines in enumerate((axes.axvline, axes.axhline)):
-        for cell in range(sizes[level][1 - axis] + 1):
-            lines(float(origin[axis] + cell * stride[axis]), color='black', alpha=0.12, linewidth=0.5)
+        for edge in range(sizes[level][1 - axis] + 1):
+            lines(float(origin[axis] + edge * stride[axis]), color='black', alpha=0.12, linewidth=0.5)
     for index, box in enumerate(boxes):
         own, centre = matches[matches[:, 0] == index], (box[:2] + box[2:]) / 2
         ink = colour(index % 7) if len(own) else 'grey'

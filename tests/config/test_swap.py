@@ -28,7 +28,7 @@ def test_the_file_written_loads_as_the_swapped_config(name, tmp_path):
     )
     text = (tmp_path / 'new.py').read_text()
     assert f"_base_ = '{name}'" in text and 'dataloader' not in text
-    assert len(text.splitlines()) < (100 if name == CASCADE else 40)
+    assert len(text.splitlines()) < 40
 
 
 def test_the_input_is_unchanged_and_a_second_swap_changes_nothing():

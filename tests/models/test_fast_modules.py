@@ -185,3 +185,14 @@ def test_settings_that_cannot_be_honoured_are_refused_by_name(key, value, name):
     cfg.merge_from_dict({f'model.{key}': value})
     with pytest.raises(ValueError, match=f'{name}; use R'):
         build(cfg)
+
+
+@pytest.mark.parametrize('count', [0, 1, 9])
+def test_box_head(count):
+    cfg = dict(type='Shared2FCBBoxHead', in_channels=8, fc_out_channels=16, num_classes=3)
+    stock, fast = MODELS.build(cfg), MODELS.build(cfg | dict(type='FastShared2FCBBoxHead'))
+    fast.load_state_dict(stock.state_dict())
+    x = torch.randn(count, 8, 7, 7, requires_grad=True)
+    ours, theirs = torch.cat(fast(x), 1), torch.cat(stock(x), 1)
+    close(ours, theirs, 1e-5)
+    close(gradients(ours.sin().sum(), fast, x), gradients(theirs.sin().sum(), stock, x), 1e-5)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torchvision.ops import complete_box_iou_loss
 
 from ...ops import read_logits
-from ..task_modules import YOLOv5CrossGridCoder
+from ..task_modules import Matches, YOLOv5CrossGridCoder
 
 DEFAULT_ANCHORS = dict(
     type='YOLOAnchorGenerator',
@@ -92,45 +92,54 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         batch_img_metas: list[dict],
         batch_gt_instances_ignore: list[InstanceData] | None = None,
     ) -> dict[str, Tensor]:
+        """The box, objectness and class losses: each a mean within a level, and a sum over the levels."""
         sizes = [pred_map.shape[2:] for pred_map in pred_maps]
         boxes, images = _concatenate(batch_gt_instances)
-        labels = torch.cat([objects.labels for objects in batch_gt_instances])
         matches = self.assigner.match(boxes, sizes)
         self.assigner.log_unmatched(matches.gt, len(boxes))
+        by_level, counts = matches.level.argsort(stable=True), matches.level.bincount(minlength=len(sizes))
+        pairs = Matches(*(column.index_select(0, by_level) for column in matches))
+        height, width = counts.new_tensor(sizes).index_select(0, pairs.level).T
+        index = ((images[pairs.gt] * height + pairs.y) * width + pairs.x) * self.num_base_priors + pairs.anchor
+        labels = torch.cat([objects.labels for objects in batch_gt_instances])[pairs.gt]
+
+        sections, share = counts.tolist(), 1 / counts.clamp(min=1)
+        indices = index.split(sections)
+        read = map(read_logits, map(self._rows, pred_maps), indices, labels.split(sections))
+        objectness, box_logits, class_losses = zip(*read)
+        ciou_loss = self._ciou_loss(torch.cat(box_logits), boxes, pairs)
+
+        loss_obj = []
         crowds = _concatenate(batch_gt_instances_ignore) if any(batch_gt_instances_ignore or ()) else None
-
-        loss_bbox, loss_obj, loss_cls = [], [], []
-        for level, (pred_map, (height, width), stride) in enumerate(zip(pred_maps, sizes, self.strides)):
-            here = (matches.level == level).nonzero().squeeze(1)
-            gt, _, anchor, y, x = (column.index_select(0, here) for column in matches)
-            index = ((images[gt] * height + y) * width + x) * self.num_base_priors + anchor
-            objectness, box_logits, class_loss = read_logits(self._rows(pred_map), index, labels[gt])
-
-            # In units of cells, relative to the prior's own cell.
-            anchors = self.prior_generator.base_anchors[level].to(boxes.device).index_select(0, anchor) / stride
-            found = self.bbox_coder.decode(anchors, _activate_xy(box_logits), 1)
-            wanted = boxes.index_select(0, gt) / stride - torch.stack([x, y, x, y], dim=1)
-            ciou_loss = complete_box_iou_loss(_with_area(found), wanted)
-
-            target = torch.zeros_like(objectness).scatter_reduce_(0, index, 1 - ciou_loss.detach(), 'amax')
+        for level, ciou in enumerate((1 - ciou_loss.detach()).split(sections)):
+            target = torch.zeros_like(objectness[level]).scatter_reduce_(0, indices[level], ciou, 'amax')
             weight = None
             if crowds is not None:
-                weight = self._outside_crowds(*crowds, pred_map, stride).index_fill_(0, index, 1)
-            loss_obj.append(self.balance[level] * F.binary_cross_entropy_with_logits(objectness, target, weight))
-            loss_bbox.append(ciou_loss.sum() / max(len(gt), 1))
-            loss_cls.append(class_loss * (self.num_classes > 1) / max(len(gt) * self.num_classes, 1))
+                weight = self._outside_crowds(*crowds, pred_maps[level], self.strides[level])
+                weight.index_fill_(0, indices[level], 1)
+            loss_obj.append(self.balance[level] * F.binary_cross_entropy_with_logits(objectness[level], target, weight))
 
-        box_gain, obj_gain, cls_gain = self.gains
-        scale: float = len(pred_maps[0]) * get_world_size()
-        if self.scale_gains:
-            scale *= 3 / len(pred_maps)
-            obj_gain *= (max(sizes[0]) * self.strides[0] / 640) ** 2
-            cls_gain *= self.num_classes / 80
+        box_gain, obj_gain, cls_gain = self._gains(len(pred_maps[0]), max(sizes[0]) * self.strides[0])
         return dict(
-            loss_bbox=scale * box_gain * torch.stack(loss_bbox).sum(),
-            loss_obj=scale * obj_gain * torch.stack(loss_obj).sum(),
-            loss_cls=scale * cls_gain * torch.stack(loss_cls).sum(),
+            loss_bbox=box_gain * (ciou_loss * share[pairs.level]).sum(),
+            loss_obj=obj_gain * torch.stack(loss_obj).sum(),
+            loss_cls=cls_gain * (torch.stack(class_losses) * share).sum() / self.num_classes,
         )
+
+    def _ciou_loss(self, box_logits: Tensor, boxes: Tensor, pairs: Matches) -> Tensor:
+        """1 - CIoU of each pair, computed in units of cells and relative to the prior's own cell."""
+        strides = boxes.new_tensor(self.strides)[:, None]
+        anchors = (torch.stack(self.prior_generator.base_anchors).to(boxes) / strides[:, None]).flatten(0, 1)
+        anchors = anchors.index_select(0, pairs.level * self.num_base_priors + pairs.anchor)
+        found = self.bbox_coder.decode(anchors, _activate_xy(box_logits), 1)
+        wanted = boxes.index_select(0, pairs.gt) / strides.index_select(0, pairs.level)
+        return complete_box_iou_loss(_with_area(found), wanted - torch.stack([pairs.x, pairs.y] * 2, dim=1))
+
+    def _gains(self, batch_size: int, side: int) -> list[float]:
+        factors = [1, 1, float(self.num_classes > 1)]  # one class is scored by its objectness
+        if self.scale_gains:
+            factors = [3 / len(self.strides) * f for f in (1, (side / 640) ** 2, factors[2] * self.num_classes / 80)]
+        return [batch_size * get_world_size() * gain * factor for gain, factor in zip(self.gains, factors)]
 
     def _outside_crowds(self, crowds: Tensor, images: Tensor, pred_map: Tensor, stride: int) -> Tensor:
         """1 for each prior whose cell has its centre in no crowd region, else 0."""

@@ -48,7 +48,8 @@ class FastRPNHead(RPNHead):
         losses = self.loss(x, batch_data_samples)  # first: autocast reuses the weights that it has cast
         with torch.no_grad():
             metas = [image.metainfo for image in batch_data_samples]
-            return losses, self.predict_by_feat(*self(x), batch_img_metas=metas, cfg=proposal_cfg)
+            logits, deltas = self(x)
+            return losses, self.predict_by_feat(logits, deltas, metas, proposal_cfg)
 
     def loss(self, x: Sequence[Tensor], batch_data_samples: list) -> dict:
         sizes = [level.shape[2:] for level in x]

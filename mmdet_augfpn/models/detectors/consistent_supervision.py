@@ -47,7 +47,7 @@ class ConsistentSupervisionDetector(SingleStageDetector):
         neck = next((module for module in self.modules() if isinstance(module, AugFPN)), None)
         if neck is None:
             raise ValueError('ConsistentSupervisionDetector needs the laterals of an AugFPN neck.')
-        head = dict(type='Shared2FCBBoxHead', in_channels=neck.out_channels, num_classes=self.bbox_head.num_classes)
+        head = dict(type='FastShared2FCBBoxHead', in_channels=neck.out_channels, num_classes=self.bbox_head.num_classes)
         self.aux_bbox_head = MODELS.build(head | (aux_bbox_head or {}))
         self.aux_loss_weight = aux_loss_weight
         self.aux_train_cfg = ConfigDict(AUX_TRAIN_CFG)

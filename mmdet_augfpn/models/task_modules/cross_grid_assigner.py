@@ -117,7 +117,7 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         """`match` for stock heads: one object per prior, the best IoU winning. Priors in crowd regions are ignored."""
         if 'responsible_flags' in pred_instances and not self.has_our_coder:
             raise ValueError(
-                "YOLOBBoxCoder would clamp the targets of neighbour cells. "
+                'YOLOBBoxCoder would clamp the targets of neighbour cells. '
                 "Set bbox_coder=dict(type='YOLOv5CrossGridCoder') both in YOLOV3Head and in this assigner."
             )
         priors, boxes = (

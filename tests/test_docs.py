@@ -1,0 +1,44 @@
+"""The docs' Python runs, their commands parse, and their links lead somewhere."""
+
+import re
+import shlex
+
+import pytest
+import torch
+from helpers import ROOT, batch, total
+from mmdet.registry import MODELS
+
+from mmdet_augfpn.cli import build_parser
+from mmdet_augfpn.config import load_config
+
+PAGES = {path: path.read_text() for path in [ROOT / 'README.md', ROOT / 'configs/README.md', *sorted(ROOT.glob('docs/*.md'))]}
+
+
+def blocks(language):
+    return [block for text in PAGES.values() for block in re.findall(f'```{language}\n(.*?)```', text, re.S)]
+
+
+@pytest.mark.parametrize('code', blocks('python'), ids=lambda code: code.splitlines()[0])
+def test_python(code, shapes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / 'my_data').symlink_to(shapes)
+    if code.startswith('_base_'):
+        (tmp_path / 'example.py').write_text(code)
+        model = MODELS.build(load_config('example.py').model).train()
+        with torch.no_grad():
+            assert total(model.loss(*batch((1, 1), height=32, width=32))).isfinite()
+    else:
+        exec(code, scope := {})
+        assert scope['cfg'].train_dataloader.dataset.metainfo.classes == ('disc', 'square', 'triangle')
+
+
+def test_commands_parse():
+    lines = [line for block in blocks('sh') for line in block.replace('\\\n', ' ').splitlines() if line.startswith('augfpn ')]
+    assert len(lines) > 10
+    for line in lines:
+        assert build_parser().parse_args(shlex.split(line, comments=True)[1:]).run
+
+
+def test_links():
+    links = [path.parent / link for path, text in PAGES.items() for link in re.findall(r'\]\((?!http)([^)#]+)', text)]
+    assert links and not [link for link in links if not link.exists()]
