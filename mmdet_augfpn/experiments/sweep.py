@@ -33,6 +33,10 @@ def sweep(pattern: str, out: Path) -> list[dict]:
             warnings.simplefilter('ignore')
             try:
                 stock = Config.fromfile(path, import_custom_modules=False)
+                if 'teacher_ckpt' in stock.get('model', ()):
+                    stock.model.teacher_ckpt = None  # its constructor would download that
+                if 'teacher_config' in stock.get('model', ()):
+                    stock.model.teacher_config = str(STOCK.parent / stock.model.teacher_config)
                 swapped, report = swap_with_report(stock)
             except (
                 ValueError,
@@ -93,10 +97,12 @@ def _build(cfg: Config, device: str = 'meta') -> torch.nn.Module:
 def step(cfg: Config) -> None:
     """Computes a loss, its gradients and a prediction on random data, with random weights and few RoIs."""
     cfg = deepcopy(cfg)
+    if 'detector' in cfg.model:  # a tracker or a teacher needs data of its own kind; its detector does not
+        cfg.model = dict(cfg.model.detector, data_preprocessor=dict(type='DetDataPreprocessor'))
     for path, section in sections(cfg.model):
         if path.endswith('sampler') and 'num' in section:
             section['num'] = 16
-        if section.get('max_per_img', 0) > 20:
+        if section.get('max_per_img', 0) > 20 and 'num_proposals' not in (cfg.model.get('rpn_head') or ()):
             section['max_per_img'] = 20
     model: Any = revert_sync_batchnorm(_build(cfg, 'cpu'))
     semantic = any('semantic' in path for path, _ in sections(cfg.model))

@@ -157,7 +157,8 @@ def test_rpn_has_the_stock_proposals(rescale):
     for head in (stock, fast):
         head.test_cfg.update(nms_pre=900, max_per_img=300, min_bbox_size=4)
     for ours, theirs in zip(fast.predict(x, samples, rescale), stock.predict(x, samples, rescale)):
-        close(dict(ours.items()), dict(theirs.items()))
+        # Equal scores come in either order.
+        close(*(dict(found[found.bboxes.sum(1).argsort()].items()) for found in (ours, theirs)))
 
 
 def test_rpn_loss_never_waits_for_the_device():

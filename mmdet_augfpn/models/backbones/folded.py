@@ -16,11 +16,14 @@ from ..limits import refuse
 
 def conv_norm(x: Tensor, conv: nn.Conv2d, norm: nn.Module) -> Tensor:
     """norm(conv(x)). With running statistics that is one convolution, through which scale and bias still train."""
+    stride: Any = conv.stride
+    if conv.kernel_size == (1, 1) != stride and conv.in_channels % 16:  # channels-last, this crashes torch 2.1
+        x, stride = x[:, :, :: stride[0], :: stride[1]], 1
+    geometry = stride, conv.padding, conv.dilation, conv.groups
     if norm.training or not isinstance(norm, _BatchNorm) or norm.running_var is None or not norm.affine:
-        return norm(conv(x))
+        return norm(F.conv2d(x, conv.weight, None, *geometry))
     scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-    weight, bias = conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale  # type: ignore[operator]
-    return F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+    return F.conv2d(x, conv.weight * scale[:, None, None, None], norm.bias - scale * norm.running_mean, *geometry)
 
 
 def _run(layers: Any, x: Tensor) -> Tensor:

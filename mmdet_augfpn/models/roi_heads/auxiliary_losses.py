@@ -7,17 +7,19 @@ mean; multiplied by the number of levels it is the sum.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from mmdet.models.task_modules import SamplingResult
 from mmdet.structures.bbox import bbox2roi
-from torch import Tensor, nn
+from mmengine.utils import apply_to
+from torch import Tensor
 
 from .pooling import Pooler
 
 
 def auxiliary_box_losses(
-    head: nn.Module,
+    head: Any,
     pool: Pooler,
     laterals: Sequence[Tensor],
     samples: list[SamplingResult],
@@ -27,13 +29,14 @@ def auxiliary_box_losses(
     """`loss_aux_cls` and `loss_aux_bbox`, for RoIs that are already sampled."""
     rois = bbox2roi([sample.priors for sample in samples])
     features, levels = _pool_each_level(pool, laterals, rois)
-    targets = [torch.cat([target] * levels) for target in (rois, *head.get_targets(samples, cfg))]  # type: ignore[operator]
-    losses = head.loss(*head(features), *targets)  # type: ignore[operator]
+    targets = rois, *head.get_targets(samples, cfg)
+    targets = apply_to(targets, torch.is_tensor, lambda target: torch.cat([target] * levels))
+    losses = head.loss(*head(features), *targets)
     return {f'loss_aux{name[4:]}': weight * levels * loss for name, loss in losses.items() if name.startswith('loss')}
 
 
 def auxiliary_mask_losses(
-    head: nn.Module,
+    head: Any,
     pool: Pooler,
     laterals: Sequence[Tensor],
     samples: list[SamplingResult],
@@ -46,9 +49,9 @@ def auxiliary_mask_losses(
     logits = head(features)
     if not len(logits):
         return dict(loss_aux_mask=logits.sum())
-    targets = head.get_targets(samples, objects, cfg).repeat(levels, 1, 1)  # type: ignore[operator]
+    targets = head.get_targets(samples, objects, cfg).repeat(levels, 1, 1)
     labels = torch.cat([sample.pos_gt_labels for sample in samples] * levels) * (not head.class_agnostic)
-    return dict(loss_aux_mask=weight * levels * head.loss_mask(logits, targets, labels))  # type: ignore[operator]
+    return dict(loss_aux_mask=weight * levels * head.loss_mask(logits, targets, labels))
 
 
 def _pool_each_level(pool: Pooler, laterals: Sequence[Tensor], rois: Tensor) -> tuple[Tensor, int]:
