@@ -11,7 +11,9 @@ from mmdet.registry import MODELS
 from mmdet_augfpn.cli import build_parser
 from mmdet_augfpn.config import load_config
 
-PAGES = {path: path.read_text() for path in [ROOT / 'README.md', ROOT / 'configs/README.md', *sorted(ROOT.glob('docs/*.md'))]}
+PAGES = {
+    path: path.read_text() for path in [ROOT / 'README.md', ROOT / 'configs/README.md', *sorted(ROOT.glob('docs/*.md'))]
+}
 
 
 def blocks(language):
@@ -33,7 +35,9 @@ def test_python(code, shapes, tmp_path, monkeypatch):
 
 
 def test_commands_parse():
-    lines = [line for block in blocks('sh') for line in block.replace('\\\n', ' ').splitlines() if line.startswith('augfpn ')]
+    lines = [
+        line for block in blocks('sh') for line in block.replace('\\\n', ' ').splitlines() if line.startswith('augfpn ')
+    ]
     assert len(lines) > 10
     for line in lines:
         assert build_parser().parse_args(shlex.split(line, comments=True)[1:]).run

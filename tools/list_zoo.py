@@ -56,8 +56,13 @@ def main() -> None:
         compare = f'`{twin(name)}`' if twin(name) else ''
         rows.append([f'[{name}]({name}.py)', f'{parameters / 1e6:.1f}', f'{flops / 1e9:.1f}', size, compare])
         facts = {'Parameters': parameters, 'FLOPs': flops, 'Input Size': size}
-        models.append({'Name': name, 'In Collection': 'mmdet-augfpn', 'Config': f'configs/{name}.py', 'Metadata': facts})
-    paper = dict(Title='AugFPN: Improving Multi-scale Feature Learning for Object Detection', URL='https://arxiv.org/abs/1912.05384')
+        models.append(
+            {'Name': name, 'In Collection': 'mmdet-augfpn', 'Config': f'configs/{name}.py', 'Metadata': facts}
+        )
+    paper = dict(
+        Title='AugFPN: Improving Multi-scale Feature Learning for Object Detection',
+        URL='https://arxiv.org/abs/1912.05384',
+    )
     collection = dict(Name='mmdet-augfpn', Paper=paper, README='configs/README.md')
     (ZOO / 'metafile.yml').write_text(yaml.safe_dump(dict(Collections=[collection], Models=models), sort_keys=False))
     listing = table(['Config', 'Parameters, M', 'GFLOPs', 'Input', 'Twin'], rows)

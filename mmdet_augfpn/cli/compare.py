@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..config import load_config, swap_in_augfpn, with_amp
-from ..config.loading import sections
+from ..config.loading import sections, type_of
 from ..experiments.compare import compare
 from .common import add_config, add_data, with_data
 
@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
     names = stems if len(set(stems)) == len(stems) else args.config
     configs = {name: load_config(source, args.cfg_options) for name, source in zip(names, args.config)}
     if len(configs) == 1:
-        if not any(section.get('type') == 'FPN' for _, section in sections(configs[names[0]].model)):
+        if not any(type_of(section) == 'FPN' for _, section in sections(configs[names[0]].model)):
             raise ValueError(f'{names[0]} has no FPN to swap. Name a second config to compare it with.')
         configs[f'{names[0]} + AugFPN'] = swap_in_augfpn(configs[names[0]])
     for name, cfg in configs.items():

@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    paths = find_images(args.images, skip=args.out)
+    paths = find_images(args.images)
     model = load_detector(load_config(args.config, args.cfg_options), args.checkpoint)
     unreadable = save_detections(model, paths, args.out, args.min_score)
     print(f'Wrote {len(paths) - len(unreadable)} pictures and detections.json to {args.out}.')

@@ -25,6 +25,6 @@ def run(args: Namespace) -> None:
     if bool(args.images) == bool(args.data):
         raise ValueError('Give either images or --data DIR.')
     cfg = with_data(load_config(args.config, args.cfg_options), args)
-    images = labelled_images(cfg) if args.data else dict.fromkeys(find_images(args.images, skip=args.out))
+    images = labelled_images(cfg) if args.data else dict.fromkeys(find_images(args.images))
     written = explain(load_detector(cfg, args.checkpoint), images, args.out, args.pictures, args.min_score)
     print(f'Wrote {len(written)} pictures to {args.out}.')

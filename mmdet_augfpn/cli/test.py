@@ -6,7 +6,7 @@ from mmdet.engine.hooks.utils import trigger_visualization_hook
 from mmdet.evaluation import DumpDetResults
 
 from ..config import build_runner, with_tta
-from ..trained import classes_of, read_checkpoint
+from ..trained import classes_of, load_whole, read_checkpoint
 from .common import add_config, add_run, run_config
 
 
@@ -22,11 +22,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    cfg = run_config(args, classes=classes_of(read_checkpoint(args.checkpoint)) if args.data else None)
+    checkpoint = read_checkpoint(args.checkpoint)
+    cfg = run_config(args, classes=classes_of(checkpoint))
     cfg.load_from = args.checkpoint
     if args.show or args.show_dir:
         cfg = trigger_visualization_hook(cfg, args)
     runner = build_runner(with_tta(cfg) if args.tta else cfg, 'test')
+    model = runner.model
+    while hasattr(model, 'module'):  # inside the wrappers for ranks and for augmentation
+        model = model.module
+    load_whole(model, checkpoint)
     if args.out:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=args.out))
     runner.test()

@@ -7,8 +7,9 @@ from typing import Any
 from mmengine import Config, print_log
 
 from ..data import DataOptions, prepare
-from .loading import import_plugin, innermost_dataset, load_config, sections
+from .loading import import_plugin, innermost_dataset, load_config, sections, type_of
 
+_KEPT_OPTIONS = ('pipeline', 'filter_cfg', 'test_mode', 'return_classes', 'indices', 'serialize_data', 'max_refetch')
 _NOT_OBJECT_CLASSES = ('rpn_head', 'semantic_head', 'backbone', 'reid')
 
 
@@ -24,9 +25,12 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, **options: Any) -> C
         ValueError: The data is ambiguous or broken. The message names the file and the record.
     """
     cfg = load_config(cfg)
+    steps = [step for _, step in sections(cfg.get('train_dataloader'))]
+    if any(step.get('with_seg') or type_of(step) == 'LoadPanopticAnnotations' for step in steps):
+        raise ValueError('This config learns from semantic maps (with_seg), which a COCO instances file does not have.')
     data = prepare(root, DataOptions(**options))
     print_log(data.summary, 'current')
-    wants_masks = any(step.get('with_mask') for _, step in sections(cfg.get('train_dataloader')))
+    wants_masks = any(step.get('with_mask') for step in steps)
     if wants_masks and data.without_masks and options.get('need_images', True):
         raise ValueError(f'This config learns masks, but {data.without_masks} objects in {root} have no segmentation.')
 
@@ -38,9 +42,7 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, **options: Any) -> C
             if 'datasets' in wrapper:  # the parts of a concatenation would all become the same data
                 wrapper['datasets'] = wrapper['datasets'][:1]
         dataset = innermost_dataset(loader)
-        kept = {
-            key: dataset[key] for key in ('pipeline', 'filter_cfg', 'test_mode', 'return_classes') if key in dataset
-        }
+        kept = {key: dataset[key] for key in _KEPT_OPTIONS if key in dataset}
         dataset.clear()
         dataset.update(
             kept,
@@ -63,5 +65,9 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, **options: Any) -> C
 def set_num_classes(cfg: Config, count: int) -> None:
     """Sets it, in place, in every head that classifies objects."""
     for path, section in sections(cfg.model):
-        if 'num_classes' in section and not any(part in path for part in _NOT_OBJECT_CLASSES):
-            section['num_classes'] = count
+        if not any(part in path for part in _NOT_OBJECT_CLASSES):
+            section.update(dict.fromkeys({'num_classes', 'num_things_classes'} & section.keys(), count))
+        if path.endswith('loss_cls') and section.get('class_weight') and isinstance(section['class_weight'], list):
+            *objects, background = section['class_weight']  # as MaskFormer has
+            if len(set(objects)) == 1:
+                section['class_weight'] = [objects[0]] * count + [background]

@@ -1,6 +1,7 @@
 """Finds a config by path, zoo name or `mmdet::` name."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,22 @@ def config_path(name: str | Path) -> Path:
     raise FileNotFoundError(f'There is no config {name}. Give a path, mmdet::FOLDER/NAME.py, or one of: {zoo}.')
 
 
+@contextmanager
+def config_errors(name: object) -> Iterator[None]:
+    """Turns what MMEngine raises for a mistyped config into a ValueError that names it."""
+    try:
+        yield
+    except (SyntaxError, NameError, KeyError, TypeError, ImportError) as error:
+        cause = f' ({error.__cause__})' if error.__cause__ else ''
+        raise ValueError(f'In the config {name}: {type(error).__name__}: {error}{cause}') from error
+
+
 def load_config(source: Config | str | Path, options: dict | None = None) -> Config:
     """A config of the caller's own, with `options` (dotted keys, as in --cfg-options) merged in."""
-    cfg = deepcopy(source) if isinstance(source, Config) else Config.fromfile(config_path(source))
-    if options:
-        cfg.merge_from_dict(options)
+    with config_errors(getattr(source, 'filename', source)):
+        cfg = deepcopy(source) if isinstance(source, Config) else Config.fromfile(config_path(source))
+        if options:
+            cfg.merge_from_dict(options)
     return cfg
 
 

@@ -12,7 +12,7 @@ from mmengine.dist import is_distributed
 from mmengine.runner import Runner
 
 from ..runtime.cpu import reuse_freed_memory
-from .loading import innermost_dataset, load_config
+from .loading import config_errors, innermost_dataset, load_config
 
 
 def device() -> str:
@@ -25,6 +25,8 @@ def device() -> str:
 def build_runner(cfg: Config, split: str) -> Runner:
     """A runner for `cfg`, once it is clear that the data of `split` ('train' or 'test') is in place."""
     cfg = load_config(cfg)
+    if not cfg.get(f'{split}_dataloader'):
+        raise ValueError(f'The config has no {split}_dataloader.')
     dataset = innermost_dataset(cfg[f'{split}_dataloader'])
     if (file := dataset.get('ann_file', '')) is None:
         raise ValueError('The data has a validation file only. Name a file to train on with --train-ann.')
@@ -35,6 +37,10 @@ def build_runner(cfg: Config, split: str) -> Runner:
             'in COCO format, or run `augfpn demo`, which needs none.'
         )
     cfg.setdefault('work_dir', str(Path('work_dirs', Path(cfg.filename or 'run').stem)))
+    # The runner dumps the config into the work dir under its own name: not over the input, nor over training's.
+    source = Path(cfg.filename or 'run.py')
+    if split == 'test' or Path(cfg.work_dir, source.name).resolve() == source.resolve():
+        object.__setattr__(cfg, '_filename', str(source.with_stem(f'{source.stem}_{split}')))
     hook = cfg.get('default_hooks', {}).get('checkpoint') or {}
     if hook.get('type') == 'CheckpointHook' and not hook.get('backend_args') and '://' not in str(hook.get('out_dir')):
         hook['type'] = 'SafeCheckpointHook'
@@ -45,7 +51,8 @@ def build_runner(cfg: Config, split: str) -> Runner:
             torch.distributed.init_process_group('gloo')
         unused = cfg.get('find_unused_parameters', False)
         cfg.setdefault('model_wrapper_cfg', dict(type='CpuDistributedDataParallel', find_unused_parameters=unused))
-    return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
+    with config_errors(source):
+        return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
 
 
 def with_amp(cfg: Config) -> Config:

@@ -90,7 +90,9 @@ def _soften(detector: Any, report: Report, from_fpn: bool) -> None:
 
 
 def _supervise(model: Any, detector: Any, report: Report) -> bool:
-    if head := detector.get('roi_head'):
+    if type_of(detector.get('roi_head') or detector).startswith('ConsistentSupervision'):
+        report.applied.add('cs')
+    elif head := detector.get('roi_head'):
         extractors = [s for _, s in sections(head) if 'roi_layer' in s]
         if type_of(head) not in SUPERVISED_HEADS:
             report.leave('roi_head', f'{type_of(head)} has its own loss')

@@ -71,9 +71,13 @@ def canonical(coco: Coco, source: Path, classes: Sequence[str], notes: Counter) 
                     numbers[name],
                 )
                 annotations.append(annotation)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise ValueError(f'{source}: annotations[{index}] (id {annotation.id}) {error}.') from None
     evidence.refuse_other_formats(source)
+    if len(by_file) < len(coco.images):  # an image that is listed twice may bring its boxes twice
+        distinct = {(a.image_id, a.category_id, str(a.bbox)): a for a in annotations}
+        notes['repeated boxes dropped'] += len(annotations) - len(distinct)
+        annotations = list(distinct.values())
     return Coco(list(by_file.values()), categories, annotations)
 
 
@@ -86,7 +90,7 @@ class _BoxEvidence:
     def refuse_other_formats(self, source: Path) -> None:
         if self.boxes and self.tiny == self.boxes:
             raise ValueError(f'{source}: no box reaches past 1. COCO boxes are in pixels, not fractions of the image.')
-        if self.outside and self.corners == self.boxes:
+        if self.outside > self.boxes / 10 and self.corners == self.boxes:
             raise ValueError(f'{source}: the boxes look like x1, y1, x2, y2, not x, y, width, height: {self.example}.')
         if self.outside > max(2, self.boxes / 4):
             raise ValueError(
@@ -100,7 +104,13 @@ def _repair(annotation: Annotation, image: Image, notes: Counter, evidence: _Box
     mask, box = annotation.segmentation, annotation.bbox
     if mask and isinstance(mask, list):
         polygons: list = mask if isinstance(mask[0], list) else [mask]
+        if polygons[0] and isinstance(polygons[0][0], list):  # lists of points
+            polygons = [sum(points, []) for points in polygons]
+        elif len(polygons[0]) == 2:  # one list of points
+            polygons = [sum(polygons, [])]
         mask = annotation.segmentation = [p for p in polygons if len(p) >= 6 and len(p) % 2 == 0]
+    elif isinstance(mask, dict) and mask and mask.get('size') != [image.height, image.width]:
+        raise ValueError(f'has a mask of size {mask.get("size")} in an image of {image.width:g}x{image.height:g}')
     if not box or not any(box):
         if not mask:
             notes['empty annotations dropped'] += 1
@@ -140,6 +150,6 @@ def _box_around(mask: list | dict) -> list[float]:
     if isinstance(mask, list):
         xs, ys = ([v for polygon in mask for v in polygon[axis::2]] for axis in (0, 1))
         return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
-    if not {'counts', 'size'} <= mask.keys():
+    if 'counts' not in mask:
         raise ValueError('has no bbox, and a segmentation that is neither polygons nor RLE')
     return rle.toBbox(rle.frPyObjects(mask, *mask['size']) if isinstance(mask['counts'], list) else mask).tolist()

@@ -44,9 +44,9 @@ def words(path: str) -> list[str]:
 def split_of(path: str) -> str | None:
     """The split that a relative path names; the file's own name counts before its folders'."""
     for part in reversed(path.split('/')):
-        for split, pattern in SPLIT_WORDS.items():
-            if any(re.fullmatch(pattern, word) for word in words(part)):
-                return split
+        named = [split for word in words(part) for split, pattern in SPLIT_WORDS.items() if re.fullmatch(pattern, word)]
+        if named:
+            return 'test' if named[-2:] == ['test', 'val'] else named[-1]  # as in test-dev
     return None
 
 
@@ -58,7 +58,9 @@ def _is_coco(path: Path) -> bool:
     text = read_text(path)
     if text.lstrip().startswith('['):  # predictions, or another tool's format
         return False
-    return {'images', 'annotations', 'categories'} <= parse(text, path, dict[str, msgspec.Raw]).keys()
+    parts = parse(text, path, dict[str, msgspec.Raw])
+    labelled = b'{' in bytes(memoryview(parts.get('annotations', b''))[:200])  # an unlabelled test set is not
+    return labelled and {'images', 'categories'} <= parts.keys()
 
 
 def find_annotations(
@@ -71,6 +73,8 @@ def find_annotations(
     for name in files:
         if name.lower().endswith('.json') and root / name not in (train, val) and _is_coco(root / name):
             found[split_of(name)].append(name)
+    if len(lone := sum(found.values(), [])) == 1 and not split_of(os.path.basename(lone[0])):
+        found = {split: [] for split in found} | {None: lone}  # whatever its folder is called, it is all there is
 
     def only(names: list[str]) -> Path | None:
         names = [name for name in names if 'instances' in words(name)] or names  # beside keypoints or stuff

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
+from os.path import dirname
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -12,13 +13,22 @@ from tqdm import tqdm
 from .discovery import split_of, words
 from .records import Image
 
+USUAL_WORDS = {'images', 'image', 'imgs', 'img', 'jpeg', 'data', 'frames', 'photos', 'pictures'}
 EXIF_ORIENTATION = 0x0112
-LAST_BYTES = dict(JPEG=b'\xff\xd9', PNG=b'IEND\xaeB`\x82')
+LAST_BYTES = b'\xff\xd9', b'IEND\xaeB`\x82'  # of a whole JPEG, of a whole PNG
 
 
 def _parts(path: str) -> list[str]:
     """A path as any system would understand it."""
     return unicodedata.normalize('NFC', path).replace('\\', '/').strip().casefold().split('/')
+
+
+def _rank(folder: str, source: str) -> tuple[bool, int, bool]:
+    """How likely a folder is to hold an annotation file's images: by its name, its nearness and its split."""
+    expected = USUAL_WORDS | set(words(source)) - {'annotations', 'labels', 'masks'}
+    usual = all(word in expected or split_of(word) for word in words(folder))
+    nearness = len(os.path.commonprefix([folder.split('/'), source.split('/')[:-1]]))
+    return usual, nearness, usual and split_of(folder) is not None and split_of(folder) == split_of(source)
 
 
 class ImageFinder:
@@ -36,26 +46,20 @@ class ImageFinder:
         """Rewrites each `file_name` as a path relative to the root."""
         own = os.path.relpath(source, self.root).replace(os.sep, '/')
         options = [self._candidates(image.file_name or image.coco_url or '') for image in images]
-        splits = {folder: split_of(folder) for folder in {os.path.dirname(f) for files in options for f in files}}
-        # Splits often reuse file names. If this one has a folder of its own, another split's is no stand-in.
-        barred = set(splits.values()) - {None, split_of(own)} if split_of(own) in set(splits.values()) - {None} else ()
-        closeness = {
-            folder: (
-                split == split_of(own),
-                len(set(words(folder)) & {*words(own), 'images'}),
-                -folder.count('/'),
-            )
-            for folder, split in splits.items()
+        ranks = {folder: _rank(folder, own) for folder in {dirname(file) for files in options for file in files}}
+        best = [max((ranks[dirname(file)] for file in files), default=None) for files in options]
+        # Masks, previews and other splits reuse file names. Such a folder never stands in for a missing image.
+        namesakes = {
+            dirname(file) for files, top in zip(options, best) for file in files if ranks[dirname(file)] != top
         }
+        if any(own_split for *_, own_split in ranks.values()):
+            named = {split_of(image.file_name.replace('\\', '/')) for image in images} | {None, split_of(own)}
+            namesakes |= {folder for folder in ranks if split_of(folder) not in named}
         taken: dict[str, str] = {}
-        for image, files in zip(images, options):
+        for image, files, top in zip(images, options, best):
             name = image.file_name
-            if barred and len(_parts(name)) == 1:
-                files = [file for file in files if splits[os.path.dirname(file)] not in barred]
-            if len(files) > 1:
-                best = max(closeness[os.path.dirname(file)][:2] for file in files)
-                files = [file for file in files if closeness[os.path.dirname(file)][:2] == best]
-                files = [file for file in files if file.endswith(name)] or files  # letter case decides last
+            files = [file for file in files if ranks[dirname(file)] == top and dirname(file) not in namesakes]
+            files = [file for file in files if file.endswith(name)] or files  # letter case decides last
             if not files and os.path.isfile(outside := source.parent / name) and (os.path.isabs(name) or '..' in name):
                 files = [str(outside)]
             if not files:
@@ -72,7 +76,7 @@ class ImageFinder:
     def _candidates(self, name: str) -> list[str]:
         wanted = _parts(name)
         if wanted[-1] not in self.by_name:
-            wanted = _parts(unquote(name))
+            wanted = _parts(unquote(name.partition('?')[0]))  # a URL
         depths = {
             file: len(os.path.commonprefix([parts[::-1], wanted[::-1]]))  # type: ignore[arg-type]
             for parts, file in self.by_name.get(wanted[-1], ())
@@ -87,7 +91,7 @@ def check_images(images: list[Image], root: Path, source: Path) -> None:
     for image in tqdm(images, f'Checking {source.name}', unit='image', delay=1, leave=False):
         try:
             stored, upright = _sizes(os.path.join(root, image.file_name))
-        except (OSError, SyntaxError, PIL.Image.DecompressionBombError) as error:
+        except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError) as error:
             cause = 'it is empty or no picture' if isinstance(error, PIL.UnidentifiedImageError) else error
             raise ValueError(f'{source}: image {image.id}, {image.file_name}, cannot be read: {cause}.') from None
         if image.width and image.height and (image.width, image.height) != upright:
@@ -108,6 +112,6 @@ def _sizes(path: str) -> tuple[tuple[int, int], tuple[int, int]]:
     with open(path, 'rb') as file, PIL.Image.open(file) as picture:
         turned = 'exif' in picture.info and picture.getexif().get(EXIF_ORIENTATION) in (5, 6, 7, 8)
         file.seek(-8, os.SEEK_END)
-        if not file.read().endswith(LAST_BYTES.get(picture.format or '', b'')):
-            picture.load()  # it may be cut short, or only carry a trailer
+        if not file.read().endswith(LAST_BYTES):
+            picture.load()  # only decoding tells whether it is whole
         return picture.size, picture.size[::-1] if turned else picture.size

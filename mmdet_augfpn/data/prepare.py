@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import PIL.Image
 from filelock import FileLock
 from platformdirs import user_cache_path
 
@@ -18,7 +17,7 @@ from ..runtime.files import write_whole
 from .canonical import canonical, class_names
 from .discovery import FLAGS, find_annotations, list_files
 from .images import ImageFinder, check_images
-from .records import Coco, parse, read_text
+from .records import Coco, read_coco
 
 VAL_SHARE = 0.2
 
@@ -60,10 +59,11 @@ def prepare(folder: str | Path, options: DataOptions) -> Prepared:
         raise ValueError(f'{root} is not a folder. Name the folder that holds the images and the COCO annotations.')
     files = list_files(root)
     sources = find_annotations(root, files, _named(root, options.train_ann), _named(root, options.val_ann))
-    pictures = [file for file in files if os.path.splitext(file)[1].lower() not in ('.json', '.txt', '.xml', '.py')]
+    pictures = [file for file in files if not file.lower().endswith(('.json', '.txt', '.xml', '.py', '.log', '.pth'))]
+    stamps = {file: f'{(status := os.stat(f"{root}/{file}")).st_size} {status.st_mtime_ns}' for file in pictures}
 
     cache = Path(os.environ.get('AUGFPN_CACHE') or user_cache_path('mmdet-augfpn')).absolute()
-    out = cache / _fingerprint(root, pictures, sources, options)
+    out = cache / _fingerprint(root, stamps, sources, options)
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(out / 'lock'):  # of several ranks, one does the work
         if not (out / 'prepared.json').exists():
@@ -71,7 +71,7 @@ def prepare(folder: str | Path, options: DataOptions) -> Prepared:
             try:
                 write_whole(
                     out / 'prepared.json',
-                    msgspec.json.encode(_convert(root, pictures, sources, options, out)),
+                    msgspec.json.encode(_convert(root, stamps, sources, options, out)),
                 )
             finally:
                 gc.enable()
@@ -87,28 +87,23 @@ def _named(root: Path, name: str | Path | None) -> Path | None:
     raise ValueError(f'There is no annotation file {name}, neither in {root} nor in the current folder.')
 
 
-def _fingerprint(root: Path, files: list[str], sources: tuple, options: DataOptions) -> str:
-    """Changes with the annotations, the images, the options and the rules in this package."""
-    digest = hashlib.sha256(repr((root, sources, options)).encode())
+def _fingerprint(root: Path, stamps: dict[str, str], sources: tuple, options: DataOptions) -> str:
+    """Changes with the annotations, the images' sizes and times, the options and the rules in this package."""
+    digest = hashlib.sha256(repr((root, stamps, sources, options)).encode())
     for path in (*filter(None, sources), *sorted(Path(__file__).parent.glob('*.py'))):
         digest.update(path.read_bytes())
-    suffixes = tuple(PIL.Image.registered_extensions())
-    for file in files:
-        if file.lower().endswith(suffixes):
-            status = os.stat(f'{root}/{file}')
-            digest.update(f'{file!r} {status.st_size} {status.st_mtime_ns}'.encode())
     return digest.hexdigest()[:20]
 
 
-def _convert(root: Path, files: list[str], sources: tuple, options: DataOptions, out: Path) -> Prepared:
+def _convert(root: Path, stamps: dict[str, str], sources: tuple, options: DataOptions, out: Path) -> Prepared:
     train_file, val_file = sources[0], None if options.holdout else sources[1]
     if not train_file and not val_file:
         raise ValueError(f'{root} has no training file to hold images out of. {FLAGS}')
-    finder, notes, classes = ImageFinder(root, files), Counter[str](), options.classes
+    finder, notes, classes = ImageFinder(root, list(stamps)), Counter[str](), options.classes
     splits: dict[str, Coco] = {}
     for split, source in dict(train=train_file, val=val_file).items():
         if source:
-            coco = parse(read_text(source), source, Coco)
+            coco = read_coco(source)
             if not coco.images:
                 raise ValueError(f'{source} lists no images.')
             if options.need_images:
@@ -135,9 +130,13 @@ def _convert(root: Path, files: list[str], sources: tuple, options: DataOptions,
         lines.append(f'scored on the {sum(n >= options.min_boxes for n in counts.values())} most frequent classes')
 
     for split, coco in splits.items():
-        write_whole(out / f'{split}.json', _encode(coco))
+        write_whole(out / f'{split}.json', _encode(coco, stamps))
         empty = len(coco.images) - len({annotation.image_id for annotation in coco.annotations})
-        lines.append(f'{split}: {len(coco.images)} images ({empty} without objects), {len(coco.annotations)} boxes')
+        folders = sorted({os.path.dirname(image.file_name) + '/' for image in coco.images} - {'/'}) or ['./']
+        place = ', '.join(folders[:3]) + ', ...' * (len(folders) > 3)
+        lines.append(
+            f'{split}: {len(coco.images)} images in {place} ({empty} without objects), {len(coco.annotations)} boxes'
+        )
     lines += [f'{count} {note}' for note, count in notes.items() if count]
     return Prepared(
         root=str(root),
@@ -149,9 +148,12 @@ def _convert(root: Path, files: list[str], sources: tuple, options: DataOptions,
     )
 
 
-def _encode(coco: Coco) -> bytes:
+def _encode(coco: Coco, stamps: dict[str, str]) -> bytes:
     """ASCII, since pycocotools reads in the system's encoding."""
-    head = json.dumps(msgspec.to_builtins(dict(info={}, images=coco.images, categories=coco.categories)))
+    info = dict(
+        image_files=hashlib.sha256(' '.join(stamps.get(i.file_name, '') for i in coco.images).encode()).hexdigest()
+    )
+    head = json.dumps(msgspec.to_builtins(dict(info=info, images=coco.images, categories=coco.categories)))
     return b'%s, "annotations": %s}' % (head[:-1].encode(), msgspec.json.encode(coco.annotations))
 
 

@@ -1,8 +1,9 @@
 """The records of a COCO file. Numbers may be written as strings; unknown fields are dropped."""
 
 import json
+import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct, field
@@ -14,8 +15,8 @@ T = TypeVar('T')
 class Image(Struct, gc=False, omit_defaults=True):
     id: Id
     file_name: str = ''
-    width: float | None = None
-    height: float | None = None
+    width: Any = None  # a number, once `read_coco` has seen it
+    height: Any = None
     coco_url: str | None = None  # LVIS names its images only here
     source_id: Id | None = None  # in the canonical form, the id that the user's file gave
 
@@ -28,7 +29,7 @@ class Annotation(Struct, gc=False):
     area: float | None = None
     iscrowd: bool | int | None = 0
     ignore: bool | int | None = 0
-    segmentation: list[list[float] | float] | dict[str, Any] | None = None
+    segmentation: list[list[float | list[float]] | float] | dict[str, Any] | Literal[''] | None = None
 
 
 class Category(Struct, omit_defaults=True):
@@ -53,7 +54,19 @@ def read_text(path: Path) -> str:
 
 
 def parse(text: str, path: Path, kind: type[T]) -> T:
+    if 'NaN' in text:  # Python writes it, though JSON has no such value
+        text = re.sub(r'("(?:[^"\\]|\\.)*")|NaN', lambda found: found[1] or 'null', text)
     try:
         return msgspec.json.decode(text, type=kind, strict=False)
     except msgspec.DecodeError as error:
         raise ValueError(f'{path} is not a valid COCO file: {error}.') from None
+
+
+def read_coco(path: Path) -> Coco:
+    coco = parse(read_text(path), path, Coco)
+    for image in coco.images:
+        try:
+            image.width, image.height = float(image.width or 0), float(image.height or 0)
+        except (TypeError, ValueError):
+            raise ValueError(f'{path}: image {image.id} has the size {image.width!r} by {image.height!r}.') from None
+    return coco

@@ -67,16 +67,18 @@ def anchor_report(cfg: Config, plot: Path) -> str:
 def fit_anchors(sizes: Tensor, count: int, ratio_thr: float = 4.0) -> list[tuple[int, int]]:
     """`count` distinct anchors, smallest first: k-means on log sizes, where distance is the ratio that matching uses.
 
-    k-means neglects rare sizes, so further fits give weight to those that are left out of reach.
+    k-means neglects rare sizes, so while over 1% are out of reach, those get more weight and it runs again.
     """
     sizes = sizes.clamp(min=1)[torch.randperm(len(sizes), generator=torch.Generator().manual_seed(0))[:20_000]]
-    fits = [_cluster(sizes, count)]
-    for _ in range(4):
-        missed = sizes[_best_fit(sizes, torch.tensor(fits[-1])) <= 1 / ratio_thr]
-        if len(missed):
-            sizes = torch.cat([sizes, missed.repeat(max(1, len(sizes) // (50 * len(missed))), 1)])
-            fits.append(_cluster(sizes, count))
-    return min(fits, key=lambda fit: int((_best_fit(sizes.unique(dim=0), torch.tensor(fit)) <= 1 / ratio_thr).sum()))
+    weighted, fits = sizes, []
+    for _ in range(6):
+        anchors = _cluster(weighted, count)
+        missed = sizes[_best_fit(sizes, torch.tensor(anchors)) <= 1 / ratio_thr]
+        fits.append((len(missed), anchors))
+        if len(missed) <= len(sizes) / 100:
+            break
+        weighted = torch.cat([weighted, missed.repeat(3, 1)])
+    return min(fits)[1]
 
 
 def _cluster(sizes: Tensor, count: int) -> list[tuple[int, int]]:

@@ -21,6 +21,8 @@ from .runs import METRICS, run_key, run_once
 
 def compare(configs: dict[str, Config], seeds: int, out: Path, jobs: int = 1) -> str:
     """Writes results.md, results.json and curves.png, and returns the table. The first config is the baseline."""
+    for name, cfg in configs.items():
+        _check_scoring(name, cfg.val_evaluator)
     tasks = {}
     for seed in range(seeds):
         for name, cfg in configs.items():
@@ -41,6 +43,15 @@ def compare(configs: dict[str, Config], seeds: int, out: Path, jobs: int = 1) ->
     write_whole(out / 'results.md', table)
     plot_curves(runs, out / 'curves.png')
     return table
+
+
+def _check_scoring(name: str, evaluator: dict) -> None:
+    """Before any training: will there be an AP to compare?"""
+    metrics = np.atleast_1d(evaluator.get('metric', 'bbox'))
+    if not {'bbox', 'segm'} & set(metrics) or any(map(evaluator.get, ('prefix', 'metric_items', 'format_only'))):
+        raise ValueError(f"{name}: val_evaluator needs metric 'bbox' or 'segm' under its usual names.")
+    if all(box['iscrowd'] for box in json.loads(Path(evaluator['ann_file']).read_bytes())['annotations']):
+        raise ValueError('The validation data has no boxes to score. Lower --min-boxes, or name another --val-ann.')
 
 
 def paired_difference(values: Sequence[float], baseline: Sequence[float]) -> dict:

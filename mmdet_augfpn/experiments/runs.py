@@ -16,22 +16,26 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ..config import build_runner, load_config
+from ..config.loading import sections
 from ..runtime.files import write_whole
 
 METRICS = {'AP': 'mAP', 'AP50': 'mAP_50', 'APs': 'mAP_s', 'APm': 'mAP_m', 'APl': 'mAP_l'}
 
 
 def run_key(cfg: Config) -> str:
-    """Changes with the config, the data (whose prepared files are named by their content) and `load_from`."""
-    digest = hashlib.sha256(json.dumps(cfg.to_dict(), sort_keys=True, default=repr).encode())
-    if Path(start := cfg.get('load_from') or '').is_file():
-        digest.update(Path(start).read_bytes())
-    return digest.hexdigest()[:12]
+    """Changes with the config, the prepared annotations (which hold a digest of their images) and `load_from`."""
+    settings = cfg.to_dict()
+    for _, section in sections(settings):
+        for key in {'ann_file', 'load_from'} & section.keys():
+            if Path(section[key] or '').is_file():
+                section[key] = hashlib.sha256(Path(section[key]).read_bytes()).hexdigest()
+    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=repr).encode()).hexdigest()[:12]
 
 
 def scores(metrics: dict) -> dict[str, float | None]:
-    """In AP points. None where the data has no object of that size; 0 if nothing was detected at all."""
-    values = {name: metrics.get(f'coco/bbox_{key}', 0) for name, key in METRICS.items()}
+    """In AP points, for boxes, or else masks. None where no object has that size; 0 if nothing was detected."""
+    kind = 'bbox' if 'coco/bbox_mAP' in metrics else 'segm'
+    values = {name: metrics.get(f'coco/{kind}_{key}', 0) for name, key in METRICS.items()}
     return {name: round(100 * value, 1) if value >= 0 else None for name, value in values.items()}
 
 
@@ -83,7 +87,10 @@ def _train(cfg: Config, folder: Path) -> dict:
         cfg.resume, cfg.load_from = True, None
     runner, recorder = build_runner(cfg, 'train'), _Recorder(folder / 'curve.json')
     runner.register_hook(recorder, 'HIGHEST')
-    runner.train()
+    try:
+        runner.train()
+    except FloatingPointError as error:
+        raise FloatingPointError(f'In the run {folder}: {error}') from None
     if str(runner.iter) not in recorder.curve:
         runner.val()
     return dict(

@@ -2,7 +2,7 @@
 
 from .convert import export, upgrade
 from .detect import find_images
-from .loading import classes_of, load_detector, read_checkpoint
+from .loading import classes_of, load_detector, load_whole, read_checkpoint
 from .report import save_detections
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     'export',
     'find_images',
     'load_detector',
+    'load_whole',
     'read_checkpoint',
     'save_detections',
     'upgrade',

@@ -9,11 +9,10 @@ import torch
 from mmengine import Config
 
 from ..config import PARTS, load_config, write_override
-from ..config.dataset import set_num_classes
 from ..config.report import Report
 from ..config.swap import swap_with_report
 from ..runtime.files import refuse_existing, whole_file
-from .loading import build_detector, classes_of, read_checkpoint
+from .loading import build_detector, read_checkpoint
 
 
 def upgrade(
@@ -27,14 +26,13 @@ def upgrade(
     config_file, weights_file = out / 'augfpn.py', out.absolute() / 'augfpn.pth'
     refuse_existing(config_file, weights_file)
     source, cfg = read_checkpoint(checkpoint), load_config(config, options)
-    build_detector(cfg, source)  # fails unless the two belong together
-    if classes := classes_of(source):
-        set_num_classes(cfg, len(classes))
+    cfg.model = build_detector(cfg, source).cfg.model  # fails unless the two fit; has the checkpoint's classes
     cfg.load_from = str(weights_file)
     cfg, report = swap_with_report(cfg, parts)
     model = build_detector(cfg, source)  # the new modules fill in their own weights as they load
-    _save(model, model.state_dict(), weights_file)
-    write_override(config_file, config, cfg, report.left)
+    with whole_file(weights_file) as partial:
+        _save(model, model.state_dict(), partial)
+        write_override(config_file, config, cfg, report.left)
     return report
 
 
@@ -45,12 +43,9 @@ def export(config: Config | str | Path, checkpoint: str | Path, out: Path) -> No
     weights = model.state_dict()
     for name in [name for name in weights if re.search(r'\baux_(bbox|mask)_head\.', name)]:
         del weights[name]
-    _save(model, weights, out)
+    with whole_file(out) as partial:
+        _save(model, weights, partial)
 
 
 def _save(model: Any, weights: dict, path: Path) -> None:
-    with whole_file(path) as partial:
-        torch.save(
-            dict(meta=dict(dataset_meta=model.dataset_meta, cfg=model.cfg.pretty_text), state_dict=weights),
-            partial,
-        )
+    torch.save(dict(meta=dict(dataset_meta=model.dataset_meta, cfg=model.cfg.pretty_text), state_dict=weights), path)

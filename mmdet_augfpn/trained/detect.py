@@ -11,10 +11,11 @@ from mmdet.apis import inference_detector
 from mmengine.structures import InstanceData
 from tqdm import tqdm
 
-from ..config.loading import innermost_dataset
+from ..config.loading import innermost_dataset, type_of
 from ..data.discovery import list_files
 
 SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp', '.ppm', '.pgm')
+OUR_PICTURES = ('.detections.jpg', '.levels.png', '.cells.png', 'gates_by_size.png')
 
 
 class Detected(NamedTuple):
@@ -25,17 +26,15 @@ class Detected(NamedTuple):
     found: InstanceData | None
 
 
-def find_images(inputs: Sequence[str | Path], skip: Path | None = None) -> list[Path]:
-    """The files given, and the images anywhere in the folders given, except under `skip`."""
+def find_images(inputs: Sequence[str | Path]) -> list[Path]:
+    """The files given, and the images anywhere in the folders given, except for the pictures that we draw."""
     paths: list[Path] = []
     for given in map(Path, inputs):
-        inside = (
-            [given / name for name in list_files(given) if name.lower().endswith(SUFFIXES)] if given.is_dir() else None
-        )
-        if inside is None:
-            paths.append(given)
+        if given.is_dir():
+            names = [name for name in list_files(given) if name.lower().endswith(SUFFIXES)]
+            paths += [given / name for name in names if not name.endswith(OUR_PICTURES)]
         else:
-            paths += [path for path in inside if not skip or skip.resolve() not in path.resolve().parents]
+            paths.append(given)
     if not paths:
         raise ValueError(f'There are no images in {", ".join(map(str, inputs))}.')
     return list(dict.fromkeys(paths))
@@ -50,8 +49,14 @@ def read_image(path: Path) -> np.ndarray | None:
 
 def inference_pipeline(model: Any) -> Compose:
     """The config's test pipeline, for images that are in memory."""
-    steps = innermost_dataset(model.cfg.test_dataloader)['pipeline'][1:]
-    return Compose([dict(type='mmdet.LoadImageFromNDArray'), *(s for s in steps if s['type'] != 'LoadAnnotations')])
+    load, *steps = innermost_dataset(model.cfg.test_dataloader)['pipeline']
+    steps = [step for step in steps if 'Annotations' not in type_of(step)]
+    return Compose([dict(load, type='mmdet.LoadImageFromNDArray'), *steps])
+
+
+def confident(model: Any, found: InstanceData, min_score: float) -> InstanceData:
+    """Also leaves out the outputs of a head that has more of them than there are class names."""
+    return found[(found.scores >= min_score) & (found.labels < len(model.dataset_meta['classes']))]
 
 
 def detect_images(model: Any, paths: Sequence[Path], min_score: float) -> Iterator[Detected]:
@@ -62,4 +67,4 @@ def detect_images(model: Any, paths: Sequence[Path], min_score: float) -> Iterat
             yield Detected(path, None, None)
         else:
             found = inference_detector(model, image, pipeline).pred_instances
-            yield Detected(path, image, found[found.scores >= min_score].cpu())
+            yield Detected(path, image, confident(model, found, min_score).cpu())

@@ -17,7 +17,7 @@ from ..models.roi_heads import SoftRoIExtractor
 from ..models.task_modules import YOLOv5CrossGridAssigner
 from ..pictures.cells import plot_cells
 from ..pictures.gates import plot_gates_by_size, plot_level_shares
-from .detect import inference_pipeline, read_image
+from .detect import confident, inference_pipeline, read_image
 from .report import picture_names
 
 
@@ -72,7 +72,7 @@ def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: 
         seen = packed['inputs'].permute(1, 2, 0).numpy()[..., ::-1].astype(np.uint8)  # at the network's size
         if extractor:
             found = model.predict(data['inputs'], data['data_samples'], rescale=False)[0].pred_instances
-            found = found[found.scores >= min_score]
+            found = confident(model, found, min_score)
             uses.append(use := level_use(extractor, features, found.bboxes))
             if index < pictures:
                 labels = [classes[label] for label in found.labels.tolist()]

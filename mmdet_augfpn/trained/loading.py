@@ -2,7 +2,9 @@
 
 import pickle
 from collections import OrderedDict
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from mmdet.registry import DATASETS, MODELS
 from mmengine import Config
@@ -13,7 +15,7 @@ from torch import nn
 
 from ..config import device, load_config
 from ..config.dataset import set_num_classes
-from ..config.loading import innermost_dataset, sections
+from ..config.loading import config_errors, innermost_dataset, sections
 from ..runtime.cpu import reuse_freed_memory
 
 
@@ -35,30 +37,45 @@ def classes_of(checkpoint: dict) -> tuple[str, ...] | None:
     return tuple(known['classes']) if known.get('classes') else None
 
 
-def build_detector(cfg: Config, checkpoint: dict) -> nn.Module:
-    """The model of `cfg`, on the CPU and in eval mode, with the checkpoint's weights and classes."""
-    cfg = load_config(cfg)
-    if classes := classes_of(checkpoint):
-        set_num_classes(cfg, len(classes))
-    for _, section in sections(cfg.model):
-        if 'checkpoint' in (section.get('init_cfg') or ()):  # no ImageNet weights are needed
-            section['init_cfg'] = None
-    init_default_scope(cfg.get('default_scope') or 'mmdet')
-    model = revert_sync_batchnorm(MODELS.build(cfg.model))
-    for name, module in model.named_children():
-        if name in ('neck', 'aux_bbox_head') and hasattr(module, 'init_weights'):  # may have parts that are new
-            module.init_weights()
+def load_whole(model: nn.Module, checkpoint: dict) -> None:
+    """Loads every weight, or raises. MMEngine would go on with a warning, and with random weights."""
     try:
         model.load_state_dict(checkpoint['state_dict'])
     except RuntimeError as error:
-        raise ValueError(f'The checkpoint does not fit the config {cfg.filename}. {str(error)[:500]}') from None
+        detail = ' '.join(str(error).split())[:400]
+        advice = 'After --augfpn or --data, the config that fits is the one in the work dir.'
+        raise ValueError(f'The checkpoint does not fit the config. {advice} {detail}') from None
+
+
+def build_detector(cfg: Config, checkpoint: dict) -> Any:
+    """The model of `cfg`, on the CPU and in eval mode, with the checkpoint's weights and classes."""
+    cfg, classes = load_config(cfg), classes_of(checkpoint)
+    for _, section in sections(cfg.model):
+        if 'checkpoint' in (section.get('init_cfg') or ()):  # no ImageNet weights are needed
+            section['init_cfg'] = None
+    fitted = load_config(cfg)
+    if classes:
+        set_num_classes(fitted, len(classes))
+    try:
+        model = _loaded(fitted, checkpoint)
+    except ValueError:  # a head may have been trained with more outputs than there are names
+        model = _loaded(cfg, checkpoint)
     if not classes:
         classes = DATASETS.build(dict(innermost_dataset(cfg.test_dataloader), lazy_init=True)).metainfo['classes']
-    model.cfg, model.dataset_meta = (
-        cfg,
-        (checkpoint['meta'].get('dataset_meta') or {}) | dict(classes=classes),
-    )
+    model.dataset_meta = (checkpoint['meta'].get('dataset_meta') or {}) | dict(classes=classes)
     return model.eval()
+
+
+def _loaded(cfg: Config, checkpoint: dict) -> Any:
+    init_default_scope(cfg.get('default_scope') or 'mmdet')
+    with config_errors(cfg.filename):
+        model = revert_sync_batchnorm(MODELS.build(deepcopy(cfg.model)))
+    for name, module in model.named_children():
+        if name in ('neck', 'aux_bbox_head') and hasattr(module, 'init_weights'):  # may have parts that are new
+            module.init_weights()
+    load_whole(model, checkpoint)
+    model.cfg = cfg
+    return model
 
 
 def load_detector(cfg: Config | str | Path, checkpoint: str | Path) -> nn.Module:

@@ -56,6 +56,17 @@ def test_test_time_augmentation(shapes, tmp_path):
     assert 'test/coco/bbox_mAP' in MessageHub.get_current_instance().log_scalars
 
 
+def test_the_input_config_is_not_overwritten_and_a_wrong_one_is_refused(run, shapes, tmp_path):
+    config = tiny_file(MASK, tmp_path)
+    text = config.read_text()
+    augfpn('train', config, '--data', shapes, '--work-dir', tmp_path)
+    with pytest.raises(SystemExit, match='does not fit.*work dir'):
+        augfpn('test', config, run[1], '--data', shapes, '--work-dir', tmp_path)
+    assert config.read_text() == text
+    with pytest.raises(SystemExit, match='tiny.py.*AugFNP'):
+        augfpn('train', config, '--data', shapes, '--work-dir', tmp_path, '--cfg-options', 'model.neck.type=AugFNP')
+
+
 def test_errors_are_short_and_say_what_to_do(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for args, message in [

@@ -71,7 +71,14 @@ def test_users_text_stays_text(tmp_path):
 
 @pytest.mark.parametrize(
     'pattern',
-    ['atss/atss_r18*', 'htc/htc-without*', 'ms_rcnn/*r50_fpn_1x*', 'libra_rcnn/*retinanet*', 'double_heads/*.py', 'sabl/sabl-faster-rcnn_r50*'],
+    [
+        'atss/atss_r18*',
+        'htc/htc-without*',
+        'ms_rcnn/*r50_fpn_1x*',
+        'libra_rcnn/*retinanet*',
+        'double_heads/*.py',
+        'sabl/sabl-faster-rcnn_r50*',
+    ],
 )
 def test_a_sample_of_the_sweep(pattern, tmp_path):
     [record] = sweep(pattern, tmp_path)

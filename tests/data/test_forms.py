@@ -48,6 +48,20 @@ SAME = {
     'another machine': dict(names='D:\\job\\shots\\P{number}.JPG'),
     'url': dict(images='images/p {number}.jpg', names='http://localhost/upload/p%20{number}.jpg'),
     'decomposed accents': dict(images=unicodedata.normalize('NFD', 'é{number}.jpg'), names='é{number}.jpg'),
+    'url with a query': dict(names='http://localhost/p{number}.jpg?key=1'),
+    'NaN and blanks': dict(
+        edit=both(
+            each('images', date=lambda r: float('nan'), width=lambda r: ''),
+            each('annotations', segmentation=lambda r: ''),
+        )
+    ),
+    'split word last': dict(files='train_wheels_{split}.json'),
+    'points': dict(
+        edit=each('annotations', segmentation=lambda r: [[outline(r)[i : i + 2] for i in (0, 2, 4, 6)]], bbox=None)
+    ),
+    'listed twice': dict(
+        edit=lambda coco, split: coco.update(images=coco['images'] * 2, annotations=coco['annotations'] * 2)
+    ),
     'byte-order mark': dict(encoding='utf-8-sig'),
     'utf-16': dict(encoding='utf-16'),
     'ids from 0': dict(
@@ -94,6 +108,7 @@ REFUSED = {
     'far outside': (each('annotations', bbox=lambda r: [90, 60, 50, 50]), 'outside'),
     'three numbers': (first('annotations', bbox=[1, 2, 3]), r'annotations\[0\].*bbox'),
     'a word for a number': (first('annotations', bbox=[1, 2, 3, 'wide']), r'annotations\[0\].bbox'),
+    'mask of another size': (first('annotations', segmentation=dict(size=[9, 9], counts=[81])), 'mask of size'),
     'all crowd': (each('annotations', iscrowd=lambda r: 1), 'iscrowd'),
     'one id, two images': (each('images', id=lambda r: 1), 'image id 1 is both'),
 }
@@ -192,12 +207,16 @@ def test_naming_the_training_file_keeps_the_validation_file(tmp_path):
     'layout, gone',
     [
         (dict(images='{split}/p{index}.jpg'), 'val/p1.jpg'),
+        (
+            dict(files='{split}/a.json', images='{split}/images/{index}.jpg', names='images/{index}.jpg'),
+            'val/images/1.jpg',
+        ),
         (dict(images='{number}/left.jpg', names='{number}/left.jpg'), '2/left.jpg'),
     ],
 )
 def test_a_namesake_does_not_stand_in_for_a_missing_image(layout, gone, tmp_path):
     (export(tmp_path, **layout) / gone).unlink()
-    with pytest.raises(ValueError, match=gone.split('/')[1]):
+    with pytest.raises(ValueError, match=gone.split('/')[-1]):
         use_dataset(BASE, tmp_path)
 
 
@@ -275,3 +294,28 @@ def test_names_stay_text_in_a_dumped_config(tmp_path):
     name = '螺母 \'x\' "y"\\n$(z)'
     use_dataset(BASE, export(tmp_path / 'data', first('categories', name=name))).dump(tmp_path / 'dumped.py')
     assert list(loaded(load_config(tmp_path / 'dumped.py'), 'train')[1][1][0])[0] == name
+
+
+@pytest.mark.parametrize('folder', ['train_masks', 'preview_images', 'annotations'])
+@pytest.mark.parametrize('images', ['images/p{number}.jpg', 'p{number}.jpg', '{split}/p{number}.jpg'])
+def test_masks_and_previews_of_the_same_name_are_never_used(folder, images, tmp_path):
+    (export(tmp_path, images=images, files='annotations/{split}.json') / folder).mkdir(exist_ok=True)
+    for number in SCENES:
+        picture(0).save(tmp_path / folder / f'p{number}.jpg')
+    assert set(loaded(use_dataset(BASE, tmp_path), 'train')) == {1, 2, 3}
+    (tmp_path / images.format(split='train', number=2)).unlink()
+    with pytest.raises(ValueError, match='p2.jpg'):
+        use_dataset(BASE, tmp_path)
+
+
+def test_an_unlabelled_test_file_is_no_validation_set(tmp_path):
+    export(tmp_path, only('val', lambda coco, split: coco['annotations'].clear()))
+    assert 'seeded split' in prepare(tmp_path, DataOptions()).summary
+    assert set(loaded(use_dataset(BASE, tmp_path, val_ann='val.json'), 'test')) == {4, 5}
+
+
+def test_a_bitmap_that_was_cut_short_is_refused(tmp_path):
+    path = export(tmp_path, images='p{number}.bmp') / 'p1.bmp'
+    path.write_bytes(path.read_bytes()[:999])
+    with pytest.raises(ValueError, match='p1.bmp'):
+        use_dataset(BASE, tmp_path)

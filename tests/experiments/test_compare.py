@@ -24,7 +24,7 @@ def test_one_seed_or_equal_rounding_prove_nothing():
 
 def test_finished_runs_are_kept_unless_config_or_data_change(shapes, tmp_path, monkeypatch):
     trained, train, data = [], runs._train, shutil.copytree(shapes, tmp_path / 'data')
-    command = ['compare', str(tiny_file(FASTER, tmp_path)), '--data', str(data), '--out', str(tmp_path)]
+    command = ['compare', str(tiny_file(FASTER, tmp_path)), '--data', str(data), '--out', str(out := data / 'out')]
 
     def counted(cfg, folder):
         trained.append((cfg.model.neck.type, cfg.randomness.seed))
@@ -37,10 +37,14 @@ def test_finished_runs_are_kept_unless_config_or_data_change(shapes, tmp_path, m
         main([*command, '--seeds', '2'])
     main([*command, '--seeds', '2'])
     assert trained == [('FPN', 0), ('AugFPN', 0), ('FPN', 1), ('FPN', 1), ('AugFPN', 1)]
-    report = json.loads((tmp_path / 'results.json').read_text())
+    report = json.loads((out / 'results.json').read_text())
     assert report['tiny + AugFPN']['parameters'] > report['tiny']['parameters']
-    assert 'within the noise' in (tmp_path / 'results.md').read_text() and (tmp_path / 'curves.png').exists()
+    assert 'within the noise' in (out / 'results.md').read_text() and (out / 'curves.png').exists()
 
+    main([*command, '--seeds', '1'])
+    assert len(trained) == 5
+    with pytest.raises(SystemExit, match='no boxes'):
+        main([*command, '--min-boxes', '1000'])
     main([*command, '--seeds', '1', '--cfg-options', 'optim_wrapper.optimizer.lr=0.01'])
     shutil.copy(data / 'images' / 'train_001.jpg', data / 'images' / 'train_002.jpg')
     main([*command, '--seeds', '1'])

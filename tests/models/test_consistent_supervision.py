@@ -84,6 +84,15 @@ def test_each_part_works_alone(part):
     assert [p for p, mark in marks.items() if any(mark in name for name in model.state_dict())] == [part]
 
 
+@pytest.mark.parametrize('name', [MASK, RETINA])
+def test_every_parameter_learns_under_autocast(name):
+    model = build(swap_in_augfpn(tiny(name)))
+    with torch.autocast('cpu', torch.bfloat16):
+        losses = model.loss(*batch())
+    total(losses).backward()
+    assert not idle_parameters(model)
+
+
 def test_the_auxiliary_mask_head_can_be_switched_off():
     cfg = swap_in_augfpn(tiny(MASK))
     cfg.model.roi_head.aux_mask = False

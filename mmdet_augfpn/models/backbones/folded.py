@@ -9,18 +9,17 @@ from mmcv.cnn import ConvModule
 from mmdet.models.backbones import MobileNetV2, ResNet, ResNeXt
 from mmdet.registry import MODELS
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..limits import refuse
 
 
-def conv_norm(x: Tensor, conv: nn.Conv2d, norm: nn.Module) -> Tensor:
+def conv_norm(x: Tensor, conv: nn.Conv2d, norm: Any) -> Tensor:
     """norm(conv(x)). With running statistics that is one convolution, through which scale and bias still train."""
     stride: Any = conv.stride
     if conv.kernel_size == (1, 1) != stride and conv.in_channels % 16:  # channels-last, this crashes torch 2.1
         x, stride = x[:, :, :: stride[0], :: stride[1]], 1
-    geometry = stride, conv.padding, conv.dilation, conv.groups
-    if norm.training or not isinstance(norm, _BatchNorm) or norm.running_var is None or not norm.affine:
+    geometry: tuple = stride, conv.padding, conv.dilation, conv.groups
+    if norm.training or getattr(norm, 'running_var', None) is None or not norm.affine:
         return norm(F.conv2d(x, conv.weight, None, *geometry))
     scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
     return F.conv2d(x, conv.weight * scale[:, None, None, None], norm.bias - scale * norm.running_mean, *geometry)

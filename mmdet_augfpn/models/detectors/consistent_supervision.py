@@ -57,8 +57,10 @@ class ConsistentSupervisionDetector(SingleStageDetector):
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: list) -> dict:
         x = self.extract_feat(batch_inputs)
+        # Before the proposals: autocast would otherwise reuse the weights that it cast there, without gradients.
+        losses = self.bbox_head.loss(x, batch_data_samples)
         if not self.training:
-            return self.bbox_head.loss(x, batch_data_samples)
+            return losses
         samples = []
         for boxes, image in zip(self.proposals(x, batch_data_samples), batch_data_samples):
             # The box outside the image is background, so that there is always an RoI.
@@ -69,7 +71,7 @@ class ConsistentSupervisionDetector(SingleStageDetector):
         # Strides are powers of two, and a map's size is the input's over its stride, rounded either way.
         strides = [2 ** round(math.log2(max(batch_inputs.shape[2:]) / max(m.shape[2:]))) for m in laterals]
         pool = Pooler(self.aux_bbox_head.roi_feat_size, strides)
-        return self.bbox_head.loss(x, batch_data_samples) | auxiliary_box_losses(
+        return losses | auxiliary_box_losses(
             self.aux_bbox_head, pool, laterals, samples, self.aux_train_cfg, self.aux_loss_weight
         )
 

@@ -25,6 +25,4 @@ class FastShared2FCBBoxHead(Shared2FCBBoxHead):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.shared_fcs: nn.ModuleList = nn.ModuleList(
-            _PointwiseLinear(*fc.weight.shape[::-1]) for fc in self.shared_fcs
-        )
+        self.shared_fcs: Any = nn.ModuleList(_PointwiseLinear(*fc.weight.shape[::-1]) for fc in self.shared_fcs)
