@@ -1,7 +1,6 @@
 """The `augfpn` command. Each module here is one subcommand, with `add_arguments` and `run`."""
 
 import sys
-import warnings
 from argparse import ArgumentParser
 from importlib import import_module
 
@@ -32,7 +31,6 @@ def build_parser() -> ArgumentParser:
 
 
 def main(argv: list[str] | None = None) -> None:
-    warnings.filterwarnings('ignore', 'pkg_resources is deprecated')
     args = build_parser().parse_args(argv)
     try:
         args.run(args)

@@ -44,6 +44,8 @@ def build_runner(cfg: Config, split: str) -> Runner:
     hook = cfg.get('default_hooks', {}).get('checkpoint') or {}
     if hook.get('type') == 'CheckpointHook' and not hook.get('backend_args') and '://' not in str(hook.get('out_dir')):
         hook['type'] = 'SafeCheckpointHook'
+    if cfg.get('randomness', {}).get('deterministic'):
+        os.environ.setdefault('CUBLAS_WORKSPACE_CONFIG', ':4096:8')  # torch refuses cuBLAS calls without it
     if device() == 'cpu':
         reuse_freed_memory()
     if device() == 'cpu' and cfg.get('launcher', 'none') == 'pytorch':

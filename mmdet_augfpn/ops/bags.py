@@ -56,6 +56,8 @@ def _ragged_bags(taps: Taps) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _bag_sums(rows: Tensor, index: Tensor, weight: Tensor, sizes: Tensor) -> Tensor:
+    if not len(index):
+        return rows.new_zeros(len(sizes), rows.shape[1])
     starts = sizes.cumsum(0, dtype=torch.int32) - sizes
     return F.embedding_bag(index, rows.detach(), starts, mode='sum', per_sample_weights=weight)
 
@@ -72,8 +74,6 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:
         index, weight, sizes = ctx.saved_tensors
-        if not len(index):
-            return grad.new_zeros(ctx.num_rows, grad.shape[1]), None, None, None
         bag = torch.repeat_interleave(sizes, output_size=len(index))
         index, order = index.sort(stable=True)
         all_rows = torch.arange(ctx.num_rows + 1, device=index.device, dtype=torch.int32)

@@ -1,6 +1,8 @@
+import os
+
 import pytest
 import torch
-from helpers import close, random_boxes
+from helpers import close, python, random_boxes
 from torchvision.ops import roi_align
 
 from mmdet_augfpn.ops import pyramid_roi_align
@@ -103,3 +105,22 @@ def test_bad_arguments_are_named():
         pyramid_roi_align(maps[:2], rois, (7, 7), STRIDES)
     with pytest.raises(ValueError, match='image index'):
         pyramid_roi_align(maps, rois[:, 1:], (7, 7), STRIDES)
+
+
+COMPILE_FOR_H100 = """
+import triton
+from triton.backends.compiler import GPUTarget
+from mmdet_augfpn.ops.triton_kernel import _kernel
+for backward, rows in (False, '*fp16'), (True, '*fp32'):
+    sizes = dict(HEIGHT=7, WIDTH=7, LEVELS=4, CHANNELS=256, BLOCK=256, BACKWARD=backward)
+    types = [rows, '*fp16', '*i32', '*fp32', '*i32', '*fp32', 'i32', 'i32'] + ['constexpr'] * 6
+    types = dict(zip(_kernel.arg_names, types))
+    assert triton.compile(triton.compiler.ASTSource(_kernel, types, sizes), GPUTarget('cuda', 90, 32)).asm['cubin']
+"""
+
+
+def test_the_triton_kernel_compiles_for_a_gpu(tmp_path):
+    """The interpreter accepts code that the compiler does not."""
+    pytest.importorskip('triton', minversion='3.3')
+    env = os.environ | dict(TRITON_INTERPRET='0', TRITON_CACHE_DIR=str(tmp_path))
+    assert python('-c', COMPILE_FOR_H100, env=env) and list(tmp_path.rglob('*.cubin'))
