@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from mmdet.registry import MODELS
 from mmdet.testing import demo_mm_inputs, demo_mm_proposals
-from mmengine import Config
+from mmengine import Config, MessageHub
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import init_default_scope
 from tqdm import tqdm
@@ -106,10 +106,11 @@ def step(cfg: Config) -> None:
             section['max_per_img'] = 20
     model: Any = revert_sync_batchnorm(_build(cfg, 'cpu'))
     semantic = any('semantic' in path for path, _ in sections(cfg.model))
-    data = demo_mm_inputs(
-        2, [[3, 128, 128]] * 2, num_items=[2, 1], num_classes=2, with_mask=True, with_semantic=semantic
-    )
-    for sample, proposals in zip(data['data_samples'], demo_mm_proposals([[3, 128, 128]] * 2, 20)):
+    side = 288 if 'DDOD' in _kind(cfg) else 128  # its deformable convolution needs 3x3 cells on every level
+    shapes = [[3, side, side]] * 2
+    data = demo_mm_inputs(2, shapes, num_items=[2, 1], num_classes=2, with_mask=True, with_semantic=semantic)
+    MessageHub.get_current_instance().update_info_dict(dict(epoch=0, iter=0))  # some heads ask
+    for sample, proposals in zip(data['data_samples'], demo_mm_proposals(shapes, 20)):
         sample.gt_instances.labels.zero_()
         sample.set_metainfo(dict(scale_factor=(1.0, 1.0)))
         if type_of(cfg.model) == 'FastRCNN':
@@ -122,7 +123,7 @@ def step(cfg: Config) -> None:
     loss.backward()
     model.eval()
     with torch.no_grad():
-        model.test_step(data)
+        model.test_step({key: values[:1] for key, values in data.items()})
 
 
 def _table(records: list[dict]) -> str:

@@ -8,6 +8,7 @@ from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
 
 from mmdet_augfpn import swap_in_augfpn
+from mmdet_augfpn.config import load_config
 from mmdet_augfpn.models.task_modules import FastMaxIoUAssigner, FastRandomSampler
 
 
@@ -197,3 +198,12 @@ def test_box_head(count):
     ours, theirs = torch.cat(fast(x), 1), torch.cat(stock(x), 1)
     close(ours, theirs, 1e-5)
     close(gradients(ours.sin().sum(), fast, x), gradients(theirs.sin().sum(), stock, x), 1e-5)
+
+
+@pytest.mark.parametrize('neck', ['FPN', 'AugFPN'])
+def test_mmcvs_own_roi_align_reads_a_fast_backbones_maps_rightly(neck):
+    cfg = load_config(tiny(FASTER), {'model.neck.type': neck})
+    stock, fast = build(cfg), build(load_config(cfg, {'model.backbone.type': 'FastResNet'}))
+    fast.load_state_dict(stock.state_dict())
+    images, rois = batch()[0], torch.cat([torch.ones(9, 1), random_boxes(9)], 1)
+    close(*(model.roi_head.bbox_roi_extractor(model.extract_feat(images)[:4], rois) for model in (fast, stock)), 1e-3)

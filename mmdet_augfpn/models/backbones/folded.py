@@ -10,6 +10,7 @@ from mmdet.models.backbones import MobileNetV2, ResNet, ResNeXt
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
+from ...runtime.layout import guard_mmcv_layers
 from ..limits import refuse
 
 
@@ -37,6 +38,7 @@ class _FoldedResNet(ResNet):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         refuse(self, **{name: kwargs.get(name) for name in ('dcn', 'plugins', 'conv_cfg', 'with_cp')})
         super().__init__(*args, **kwargs)
+        guard_mmcv_layers()
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         x = x.contiguous(memory_format=torch.channels_last)
@@ -67,6 +69,7 @@ class FastMobileNetV2(MobileNetV2):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        guard_mmcv_layers()
         refuse(self, conv_cfg=self.conv_cfg, with_cp=self.with_cp, norm_cfg=not self.norm_cfg)
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
