@@ -9,9 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from pycocotools import mask as rle
-
-from .records import Annotation, Category, Coco, Id, Image
+from .masks import box_around, clean_mask
+from .records import NO_MASK, Annotation, Category, Coco, Id, Image
 
 
 def _name(category: Category) -> str:
@@ -101,22 +100,13 @@ class _BoxEvidence:
 
 def _repair(annotation: Annotation, image: Image, notes: Counter, evidence: _BoxEvidence) -> bool:
     """Completes an annotation in place. False if nothing is left of it."""
-    mask, box = annotation.segmentation, annotation.bbox
-    if mask and isinstance(mask, list):
-        polygons: list = mask if isinstance(mask[0], list) else [mask]
-        if polygons[0] and isinstance(polygons[0][0], list):  # lists of points
-            polygons = [sum(points, []) for points in polygons]
-        elif len(polygons[0]) == 2:  # one list of points
-            polygons = [sum(polygons, [])]
-        mask = annotation.segmentation = [p for p in polygons if len(p) >= 6 and len(p) % 2 == 0]
-    elif isinstance(mask, dict) and mask and mask.get('size') != [image.height, image.width]:
-        raise ValueError(f'has a mask of size {mask.get("size")} in an image of {image.width:g}x{image.height:g}')
+    annotation.segmentation, box = clean_mask(annotation.segmentation, image), annotation.bbox
     if not box or not any(box):
-        if not mask:
+        if annotation.segmentation is NO_MASK:
             notes['empty annotations dropped'] += 1
             return False
         notes['boxes taken from their mask'] += 1
-        box = _box_around(mask)
+        box = box_around(annotation.segmentation)
     if len(box) != 4 or not math.isfinite(sum(box)):
         raise ValueError(f'has bbox {box}, which is not x, y, width, height')
     x, y, w, h = box
@@ -144,12 +134,3 @@ def _repair(annotation: Annotation, image: Image, notes: Counter, evidence: _Box
         annotation.area = w * h
     annotation.iscrowd, annotation.ignore = int(bool(annotation.iscrowd or annotation.ignore)), 0
     return True
-
-
-def _box_around(mask: list | dict) -> list[float]:
-    if isinstance(mask, list):
-        xs, ys = ([v for polygon in mask for v in polygon[axis::2]] for axis in (0, 1))
-        return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
-    if 'counts' not in mask:
-        raise ValueError('has no bbox, and a segmentation that is neither polygons nor RLE')
-    return rle.toBbox(rle.frPyObjects(mask, *mask['size']) if isinstance(mask['counts'], list) else mask).tolist()

@@ -3,7 +3,6 @@
 import os
 import unicodedata
 from collections import defaultdict
-from os.path import dirname
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -21,6 +20,10 @@ LAST_BYTES = b'\xff\xd9', b'IEND\xaeB`\x82'  # of a whole JPEG, of a whole PNG
 def _parts(path: str) -> list[str]:
     """A path as any system would understand it."""
     return unicodedata.normalize('NFC', path).replace('\\', '/').strip().casefold().split('/')
+
+
+def _folder(path: str) -> str:
+    return path.rpartition('/')[0]
 
 
 def _rank(folder: str, source: str) -> tuple[bool, int, bool]:
@@ -46,19 +49,22 @@ class ImageFinder:
         """Rewrites each `file_name` as a path relative to the root."""
         own = os.path.relpath(source, self.root).replace(os.sep, '/')
         options = [self._candidates(image.file_name or image.coco_url or '') for image in images]
-        ranks = {folder: _rank(folder, own) for folder in {dirname(file) for files in options for file in files}}
-        best = [max((ranks[dirname(file)] for file in files), default=None) for files in options]
+        ranks = {folder: _rank(folder, own) for folder in {_folder(file) for files in options for file in files}}
+        best = [max((ranks[_folder(file)] for file in files), default=None) for files in options]
         # Masks, previews and other splits reuse file names. Such a folder never stands in for a missing image.
         namesakes = {
-            dirname(file) for files, top in zip(options, best) for file in files if ranks[dirname(file)] != top
+            _folder(file) for files, top in zip(options, best) for file in files if ranks[_folder(file)] != top
         }
         if any(own_split for *_, own_split in ranks.values()):
-            named = {split_of(image.file_name.replace('\\', '/')) for image in images} | {None, split_of(own)}
+            named = set(map(split_of, {_folder(image.file_name.replace('\\', '/')) for image in images})) | {
+                None,
+                split_of(own),
+            }
             namesakes |= {folder for folder in ranks if split_of(folder) not in named}
         taken: dict[str, str] = {}
         for image, files, top in zip(images, options, best):
             name = image.file_name
-            files = [file for file in files if ranks[dirname(file)] == top and dirname(file) not in namesakes]
+            files = [file for file in files if ranks[_folder(file)] == top and _folder(file) not in namesakes]
             files = [file for file in files if file.endswith(name)] or files  # letter case decides last
             if not files and os.path.isfile(outside := source.parent / name) and (os.path.isabs(name) or '..' in name):
                 files = [str(outside)]

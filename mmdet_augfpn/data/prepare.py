@@ -17,7 +17,7 @@ from ..runtime.files import write_whole
 from .canonical import canonical, class_names
 from .discovery import FLAGS, find_annotations, list_files
 from .images import ImageFinder, check_images
-from .records import Coco, read_coco
+from .records import NO_MASK, Coco, read_coco
 
 VAL_SHARE = 0.2
 
@@ -143,7 +143,7 @@ def _convert(root: Path, stamps: dict[str, str], sources: tuple, options: DataOp
         train=str(out / 'train.json') if train_file else None,
         val=str(out / 'val.json'),
         classes=classes,
-        without_masks=sum(not a.segmentation for coco in splits.values() for a in coco.annotations),
+        without_masks=sum(a.segmentation is NO_MASK for coco in splits.values() for a in coco.annotations),
         summary='\n  '.join([f'Data with {len(classes)} classes:', *lines]),
     )
 

@@ -3,13 +3,14 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 Id = int | str
 T = TypeVar('T')
+NO_MASK = Raw(b'null')
 
 
 class Image(Struct, gc=False, omit_defaults=True):
@@ -21,15 +22,15 @@ class Image(Struct, gc=False, omit_defaults=True):
     source_id: Id | None = None  # in the canonical form, the id that the user's file gave
 
 
-class Annotation(Struct, gc=False):
+class Annotation(Struct, gc=False, omit_defaults=True):
     image_id: Id
     category_id: Id
     id: Id | None = None
     bbox: list[float] | None = None
     area: float | None = None
-    iscrowd: bool | int | None = 0
+    iscrowd: bool | int | None = None
     ignore: bool | int | None = 0
-    segmentation: list[list[float | list[float]] | float] | dict[str, Any] | Literal[''] | None = None
+    segmentation: Raw = NO_MASK  # left as JSON text: polygons are most of a file, and are mostly only copied
 
 
 class Category(Struct, omit_defaults=True):
