@@ -55,13 +55,7 @@ def batch(counts=(3, 2), crowds=0, height=96, width=128):
     samples = []
     for count in counts:
         shape = (height, width)
-        meta = dict(
-            img_shape=shape,
-            ori_shape=shape,
-            pad_shape=shape,
-            batch_input_shape=shape,
-            scale_factor=(1.0, 1.0),
-        )
+        meta = dict(img_shape=shape, ori_shape=shape, pad_shape=shape, batch_input_shape=shape, scale_factor=(1.0, 1.0))
         sample = DetDataSample(metainfo=meta)
         sample.gt_instances = objects(random_boxes(count, *shape), torch.randint(3, (count,)))
         sample.gt_instances.masks = BitmapMasks((torch.rand(count, *shape) > 0.5).numpy().astype('uint8'), *shape)

@@ -93,11 +93,7 @@ def epochs(configs: dict[str, Config], images: int | None) -> str:
     totals, start_ups = {}, {}
     for name, cfg in configs.items():
         with tempfile.TemporaryDirectory() as folder:
-            options = {
-                'train_cfg.max_epochs': 1,
-                'work_dir': folder,
-                'train_dataloader.dataset.indices': images,
-            }
+            options = {'train_cfg.max_epochs': 1, 'work_dir': folder, 'train_dataloader.dataset.indices': images}
             load_config(cfg, options | dict.fromkeys(['val_cfg', 'val_dataloader', 'val_evaluator'])).dump(
                 f'{folder}/run.py'
             )

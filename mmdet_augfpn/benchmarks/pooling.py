@@ -40,12 +40,7 @@ def run(repeats: int, triton: bool) -> str:
         label = f'{count} RoIs, {channels} channels, {height}x{width}, {bins}x{bins}, sampling ratio {ratio}'
         rows.append(versus(f'{label}, {"forward and backward" if backward else "forward"}', medians(actions, repeats)))
     return table(
-        [
-            'Pooling from 4 levels',
-            f'{"mmcv" if device() == "cuda" else "torchvision"}, ms',
-            'Ours, ms',
-            'Speed-up',
-        ],
+        ['Pooling from 4 levels', f'{"mmcv" if device() == "cuda" else "torchvision"}, ms', 'Ours, ms', 'Speed-up'],
         rows,
     )
 

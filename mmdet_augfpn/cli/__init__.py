@@ -4,19 +4,7 @@ import sys
 from argparse import ArgumentParser
 from importlib import import_module
 
-COMMANDS = (
-    'demo',
-    'train',
-    'test',
-    'detect',
-    'explain',
-    'swap',
-    'upgrade',
-    'export',
-    'compare',
-    'anchors',
-    'sweep',
-)
+COMMANDS = ('demo', 'train', 'test', 'detect', 'explain', 'swap', 'upgrade', 'export', 'compare', 'anchors', 'sweep')
 
 
 def build_parser() -> ArgumentParser:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ..config import build_runner, with_amp
+from ..config import build_runner, resuming, with_amp
 from .common import add_config, add_run, run_config
 
 
@@ -23,7 +23,7 @@ def run(args: Namespace) -> None:
             raise ValueError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.')
         cfg.auto_scale_lr.enable = True
     if args.resume == 'auto':
-        cfg.resume, cfg.load_from = True, None
+        cfg = resuming(cfg)
     elif args.resume:
         cfg.resume, cfg.load_from = True, args.resume
     build_runner(cfg, 'train').train()

@@ -28,11 +28,7 @@ def write_override(path: Path, base: str | Path, cfg: Config, comment: list[str]
     edits: list[str] = []
     changes = _difference(load_config(base).to_dict(), cfg.to_dict(), '_base_', edits)
     lines = [f'# {line}'.replace('{{', '{ {') for text in comment for line in text.splitlines()]
-    lines += [
-        f'_base_ = {_source(name)}',
-        '',
-        *(f'{key} = {_source(value)}' for key, value in changes.items()),
-    ]
+    lines += [f'_base_ = {_source(name)}', '', *(f'{key} = {_source(value)}' for key, value in changes.items())]
     write_whole(path, '\n'.join(lines + edits) + '\n')
 
 

@@ -36,7 +36,7 @@ def build_runner(cfg: Config, split: str) -> Runner:
             f'The config expects its data at {path}. Put it there, pass --data DIR to use a folder of your own '
             'in COCO format, or run `augfpn demo`, which needs none.'
         )
-    cfg.setdefault('work_dir', str(Path('work_dirs', Path(cfg.filename or 'run').stem)))
+    cfg.work_dir = _work_dir(cfg)
     # The runner dumps the config into the work dir under its own name: not over the input, nor over training's.
     source = Path(cfg.filename or 'run.py')
     if split == 'test' or Path(cfg.work_dir, source.name).resolve() == source.resolve():
@@ -57,6 +57,16 @@ def build_runner(cfg: Config, split: str) -> Runner:
         return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
 
 
+def _work_dir(cfg: Config) -> str:
+    return cfg.get('work_dir') or str(Path('work_dirs', Path(cfg.filename or 'run').stem))
+
+
+def resuming(cfg: Config) -> Config:
+    """Goes on from the work dir's latest checkpoint. If there is none, the run starts as usual, from `load_from`."""
+    has_checkpoint = Path(_work_dir(cfg), 'last_checkpoint').exists()
+    return load_config(cfg, dict(resume=True, load_from=None) if has_checkpoint else dict(resume=False))
+
+
 def with_amp(cfg: Config) -> Config:
     """Mixed precision: float16 with loss scaling on a GPU, bfloat16 on the CPU."""
     on_cpu = dict(type='CpuAmpOptimWrapper')
@@ -69,14 +79,8 @@ def with_tta(cfg: Config) -> Config:
     cfg = load_config(cfg)
     dataset = innermost_dataset(cfg.test_dataloader)
     meta = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor', 'flip', 'flip_direction')
-    flips = [
-        [dict(type='RandomFlip', prob=p) for p in (1.0, 0.0)],
-        [dict(type='PackDetInputs', meta_keys=meta)],
-    ]
-    dataset.pipeline = cfg.get('tta_pipeline') or [
-        *dataset.pipeline[:-1],
-        dict(type='TestTimeAug', transforms=flips),
-    ]
+    flips = [[dict(type='RandomFlip', prob=p) for p in (1.0, 0.0)], [dict(type='PackDetInputs', meta_keys=meta)]]
+    dataset.pipeline = cfg.get('tta_pipeline') or [*dataset.pipeline[:-1], dict(type='TestTimeAug', transforms=flips)]
     merge = dict(type='DetTTAModel', tta_cfg=dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=100))
     cfg.model = dict(cfg.get('tta_model', merge), module=deepcopy(cfg.model))
     return cfg

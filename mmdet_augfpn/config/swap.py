@@ -45,14 +45,10 @@ def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -
         raise ValueError(f"AugFPN replaces an FPN, but this model's neck is {neck.get('type', 'missing')}.")
 
     supervised = 'cs' in parts and _supervise(model, detector, report)
-    if type_of(neck) == 'FPN' and ('rfa' in parts or supervised):
-        report.retype(
-            'rfa' if 'rfa' in parts else 'cs',
-            'neck',
-            neck,
-            'AugFPN',
-            **({} if 'rfa' in parts else dict(pool_ratios=())),
-        )
+    if type_of(neck) == 'FPN' and 'rfa' in parts:
+        report.retype('rfa', 'neck', neck, 'AugFPN')
+    elif type_of(neck) == 'FPN' and supervised:
+        report.retype('cs', 'neck', neck, 'AugFPN', pool_ratios=())
     if supervised and isinstance(necks, list | tuple):
         detector['neck'] = dict(type='ChainedNecks', necks=necks)
     if 'srs' in parts:
@@ -76,16 +72,11 @@ def _soften(detector: Any, report: Report, from_fpn: bool) -> None:
                 report.leave(path, 'it reads one level')
             else:
                 report.retype(
-                    'srs',
-                    path,
-                    extractor,
-                    'SoftRoIExtractor',
-                    **(dict(start_as_fpn=True) if from_fpn else {}),
+                    'srs', path, extractor, 'SoftRoIExtractor', **(dict(start_as_fpn=True) if from_fpn else {})
                 )
                 if not extractor['roi_layer'].get('sampling_ratio'):
                     report.leave(
-                        f'{path}.roi_layer',
-                        "sampling_ratio=0 suits trained weights; the authors' 2 is faster",
+                        f'{path}.roi_layer', "sampling_ratio=0 suits trained weights; the authors' 2 is faster"
                     )
 
 

@@ -50,10 +50,13 @@ def split_of(path: str) -> str | None:
     return None
 
 
+def _is_split_word(name: str) -> bool:
+    return len(words(name)) == 1 and split_of(name) is not None
+
+
 def _is_coco(path: Path) -> bool:
     """A file that was plainly meant to be COCO and does not parse is an error, not a file to pass over."""
-    named_for_split = any(re.fullmatch(pattern, path.stem.lower()) for pattern in SPLIT_WORDS.values())
-    if not named_for_split and not re.search(rb'"\0*i\0*m\0*a\0*g\0*e\0*s\0*"', path.read_bytes()):
+    if not _is_split_word(path.stem) and not re.search(rb'"\0*i\0*m\0*a\0*g\0*e\0*s\0*"', path.read_bytes()):
         return False
     text = read_text(path)
     if text.lstrip().startswith('['):  # predictions, or another tool's format
@@ -73,8 +76,10 @@ def find_annotations(
     for name in files:
         if name.lower().endswith('.json') and root / name not in (train, val) and _is_coco(root / name):
             found[split_of(name)].append(name)
-    if len(lone := sum(found.values(), [])) == 1 and not split_of(os.path.basename(lone[0])):
-        found = {split: [] for split in found} | {None: lone}  # whatever its folder is called, it is all there is
+    if len(lone := sum(found.values(), [])) == 1 and not train:
+        *folders, name = lone[0].split('/')
+        if not split_of(name) and not any(map(_is_split_word, folders)):  # as in 'blood test/result.json'
+            found = {split: [] for split in found} | {None: lone}
 
     def only(names: list[str]) -> Path | None:
         names = [name for name in names if 'instances' in words(name)] or names  # beside keypoints or stuff

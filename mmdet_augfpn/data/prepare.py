@@ -24,7 +24,8 @@ VAL_SHARE = 0.2
 
 @dataclass(frozen=True)
 class DataOptions:
-    """
+    """How to read a folder.
+
     Attributes:
         train_ann, val_ann: Annotation files, where they cannot be told from their names.
         classes: The classes in label order, as of a checkpoint. By default, the training file's.
@@ -69,10 +70,7 @@ def prepare(folder: str | Path, options: DataOptions) -> Prepared:
         if not (out / 'prepared.json').exists():
             gc.disable()  # it would walk millions of records, again and again, and free none
             try:
-                write_whole(
-                    out / 'prepared.json',
-                    msgspec.json.encode(_convert(root, stamps, sources, options, out)),
-                )
+                write_whole(out / 'prepared.json', msgspec.json.encode(_convert(root, stamps, sources, options, out)))
             finally:
                 gc.enable()
     return msgspec.json.decode((out / 'prepared.json').read_bytes(), type=Prepared)

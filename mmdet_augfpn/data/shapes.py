@@ -24,8 +24,7 @@ def write_shapes(folder: Path, train: int = 400, val: int = 48) -> None:
             annotations += [dict(image_id=id, **found) for found in objects]
         categories = [dict(id=id, name=name) for id, name in enumerate(CLASSES)]
         write_whole(
-            folder / f'{split}.json',
-            json.dumps(dict(images=images, annotations=annotations, categories=categories)),
+            folder / f'{split}.json', json.dumps(dict(images=images, annotations=annotations, categories=categories))
         )
 
 

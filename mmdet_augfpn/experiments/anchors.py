@@ -38,10 +38,7 @@ def anchor_report(cfg: Config, plot: Path) -> str:
     new_generator = dict(type='YOLOAnchorGenerator', base_sizes=by_level, strides=strides)
     assigners = dict(current=current, fitted=YOLOv5CrossGridAssigner(new_generator, **rule))
     plot_anchors(
-        sizes,
-        {name: one.anchor_sizes.flatten(0, 1) for name, one in assigners.items()},
-        current.ratio_thr,
-        plot,
+        sizes, {name: one.anchor_sizes.flatten(0, 1) for name, one in assigners.items()}, current.ratio_thr, plot
     )
 
     lines = [f'{len(boxes)} objects, in images of up to {side} pixels, under the cross-grid rule.', '']

@@ -26,11 +26,7 @@ class _Progress(Hook):
 def demo(out: Path, epochs: int, images: int) -> dict:
     """Trains the quick AugFPN recipe on shapes, draws its detections in `out`/pictures, and returns its scores."""
     write_shapes(out / 'data', train=images, val=max(images // 8, 1))
-    options = {
-        'work_dir': str(out),
-        'randomness.seed': 0,
-        'train_cfg': dict(max_epochs=epochs, val_interval=epochs),
-    }
+    options = {'work_dir': str(out), 'randomness.seed': 0, 'train_cfg': dict(max_epochs=epochs, val_interval=epochs)}
     for split, resize in dict(train=2, val=1, test=1).items():
         options[f'{split}_dataloader.dataset.pipeline.{resize}.scale'] = (SIDE, SIDE)
     cfg = use_dataset(load_config('faster_rcnn_augfpn_mobilenetv2_quick', options), out / 'data')

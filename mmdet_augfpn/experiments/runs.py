@@ -15,7 +15,7 @@ from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ..config import build_runner, load_config
+from ..config import build_runner, load_config, resuming
 from ..config.loading import sections
 from ..runtime.files import write_whole
 
@@ -83,9 +83,7 @@ def _train(cfg: Config, folder: Path) -> dict:
     cfg = load_config(cfg, {'work_dir': str(folder), 'experiment_name': folder.name})
     if cfg.get('visualizer'):
         cfg.visualizer.name = folder.name  # MMEngine would hand back the previous run's
-    if (folder / 'last_checkpoint').exists():
-        cfg.resume, cfg.load_from = True, None
-    runner, recorder = build_runner(cfg, 'train'), _Recorder(folder / 'curve.json')
+    runner, recorder = build_runner(resuming(cfg), 'train'), _Recorder(folder / 'curve.json')
     runner.register_hook(recorder, 'HIGHEST')
     try:
         runner.train()

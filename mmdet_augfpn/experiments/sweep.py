@@ -38,13 +38,7 @@ def sweep(pattern: str, out: Path) -> list[dict]:
                 if 'teacher_config' in stock.get('model', ()):
                     stock.model.teacher_config = str(STOCK.parent / stock.model.teacher_config)
                 swapped, report = swap_with_report(stock)
-            except (
-                ValueError,
-                ImportError,
-                OSError,
-                KeyError,
-                SyntaxError,
-            ):  # no FPN, or a config that does not load
+            except (ValueError, ImportError, OSError, KeyError, SyntaxError):  # no FPN, or a config that does not load
                 continue
             two_stage = 'roi_head' in stock.model.get('detector', stock.model)
             whole = report.applied >= ({'rfa', 'srs', 'cs'} if two_stage else {'rfa', 'cs'})

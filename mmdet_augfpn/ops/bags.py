@@ -29,11 +29,7 @@ def apply_taps(rows: Tensor, taps: Taps, *, ragged: bool) -> Tensor:
 def _equal_bags(taps: Taps) -> tuple[Tensor, Tensor, Tensor]:
     index = taps.y[:, :, None, :, :, None] + taps.x[:, None, :, :, None, :]
     weight = taps.y_weight[:, :, None, :, :, None] * taps.x_weight[:, None, :, :, None, :]
-    return (
-        index.flatten(),
-        weight.flatten(),
-        index.new_full((index.shape[:4].numel(),), index.shape[4:].numel()),
-    )
+    return (index.flatten(), weight.flatten(), index.new_full((index.shape[:4].numel(),), index.shape[4:].numel()))
 
 
 def _ragged_bags(taps: Taps) -> tuple[Tensor, Tensor, Tensor]:

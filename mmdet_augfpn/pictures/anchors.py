@@ -15,10 +15,7 @@ def plot_anchors(sizes: Tensor, anchor_sets: dict[str, Tensor], ratio_thr: float
         for axes, (name, anchors) in zip(panels, anchor_sets.items()):
             reached = ((sizes[:, None] / anchors).log().abs().exp().amax(2) < ratio_thr).any(1)
             for anchor in anchors:
-                corner, extent = (
-                    (anchor / ratio_thr).tolist(),
-                    (anchor * (ratio_thr - 1 / ratio_thr)).tolist(),
-                )
+                corner, extent = ((anchor / ratio_thr).tolist(), (anchor * (ratio_thr - 1 / ratio_thr)).tolist())
                 axes.add_patch(
                     Rectangle(corner, *extent, facecolor=(0, 0.62, 0.45, 0.06), edgecolor=(0, 0.62, 0.45, 0.5))
                 )
@@ -27,11 +24,7 @@ def plot_anchors(sizes: Tensor, anchor_sets: dict[str, Tensor], ratio_thr: float
             axes.scatter(*sizes[~reached].T, color=colour(4), label=f'out of reach: {int((~reached).sum())}', **dots)
             axes.scatter(*anchors.T, color='black', marker='+', s=60, label='anchors')
             axes.set(
-                xscale='log',
-                yscale='log',
-                xlabel='width, pixels',
-                ylabel='height, pixels',
-                title=f'{name} anchors',
+                xscale='log', yscale='log', xlabel='width, pixels', ylabel='height, pixels', title=f'{name} anchors'
             )
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_formatter('{x:g}')

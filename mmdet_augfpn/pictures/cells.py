@@ -25,18 +25,13 @@ def plot_cells(
             draw_level(axes, boxes, assigner, sizes, level)
             axes.set(xlim=(0, width), ylim=(height, 0))
         canvas.supxlabel(
-            'solid: object    dotted: its anchors    filled: its cells    grey: no anchor on this level',
-            size=10,
+            'solid: object    dotted: its anchors    filled: its cells    grey: no anchor on this level', size=10
         )
 
 
 def draw_level(axes: Any, boxes: Tensor, assigner: YOLOv5CrossGridAssigner, sizes: Sequence, level: int) -> None:
     matches = torch.stack(assigner.match(boxes, sizes), dim=1)
-    matches, stride, origin = (
-        matches[matches[:, 1] == level],
-        assigner.strides[level],
-        assigner.origins[level],
-    )
+    matches, stride, origin = (matches[matches[:, 1] == level], assigner.strides[level], assigner.origins[level])
     for axis, lines in enumerate((axes.axvline, axes.axhline)):
         for edge in range(sizes[level][1 - axis] + 1):
             lines(float(origin[axis] + edge * stride[axis]), color='black', alpha=0.12, linewidth=0.5)
@@ -50,9 +45,5 @@ def draw_level(axes: Any, boxes: Tensor, assigner: YOLOv5CrossGridAssigner, size
         for size in assigner.anchor_sizes[level, own[:, 2].unique()]:
             draw_box(axes, [*(centre - size / 2), *(centre + size / 2)], ink, 0.7, linestyle=':')
         axes.plot(*centre.tolist(), '.', color='black', markersize=3)
-    axes.set(
-        title=f'stride {stride[0]:g}: {len(matches)} positive{"s" * (len(matches) != 1)}',
-        xticks=[],
-        yticks=[],
-    )
+    axes.set(title=f'stride {stride[0]:g}: {len(matches)} positive{"s" * (len(matches) != 1)}', xticks=[], yticks=[])
     axes.spines[:].set_visible(False)

@@ -34,13 +34,7 @@ def plot_level_shares(
             draw_box(picture, boxes[index], ink, 1.8)
             tag = dict(facecolor=ink, linewidth=0, pad=1.5)
             picture.text(
-                *boxes[index, :2].tolist(),
-                str(number),
-                color='white',
-                size=9,
-                weight='bold',
-                va='top',
-                bbox=tag,
+                *boxes[index, :2].tolist(), str(number), color='white', size=9, weight='bold', va='top', bbox=tag
             )
         for level, name in enumerate(_level_names(strides)):
             bars.barh(rows, 100 * shares[:, level], left=100 * starts[:, level], color=colour(level), label=name)
@@ -48,11 +42,7 @@ def plot_level_shares(
         middles = 100 * (starts + shares / 2)[rows, fpn]
         bars.scatter(middles, rows, color='white', edgecolor='black', zorder=3, label="FPN's only level")
         bars.set_yticks(rows, [f'{n}  {labels[i]}, {use.sizes[i]:.0f} px' for n, i in enumerate(shown.tolist(), 1)])
-        bars.set(
-            xlim=(0, 100),
-            ylim=(max(len(shown), 6) - 0.4, -0.6),
-            xlabel="share of the detection's features, %",
-        )
+        bars.set(xlim=(0, 100), ylim=(max(len(shown), 6) - 0.4, -0.6), xlabel="share of the detection's features, %")
         bars.legend(ncols=len(strides) + 1, loc='lower right', bbox_to_anchor=(1, 1), columnspacing=1, handlelength=1)
 
 

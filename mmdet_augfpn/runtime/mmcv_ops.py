@@ -17,12 +17,7 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
 
 
 def _roi_options(
-    aligned_height: int,
-    aligned_width: int,
-    spatial_scale: float,
-    sampling_ratio: int,
-    pool_mode: int,
-    aligned: bool,
+    aligned_height: int, aligned_width: int, spatial_scale: float, sampling_ratio: int, pool_mode: int, aligned: bool
 ) -> tuple:
     if pool_mode != 1:
         raise _needs_compiled("roi_align with pool_mode='max'")
@@ -64,13 +59,7 @@ def sigmoid_focal_loss_backward(
 
 _SUPPLIED: dict[str, Callable] = {
     op.__name__: op  # type: ignore[attr-defined, misc]
-    for op in (
-        nms,
-        roi_align_forward,
-        roi_align_backward,
-        sigmoid_focal_loss_forward,
-        sigmoid_focal_loss_backward,
-    )
+    for op in (nms, roi_align_forward, roi_align_backward, sigmoid_focal_loss_forward, sigmoid_focal_loss_backward)
 }
 
 

@@ -16,11 +16,7 @@ from .loading import build_detector, read_checkpoint
 
 
 def upgrade(
-    config: str | Path,
-    checkpoint: str | Path,
-    out: Path,
-    parts: Collection[str] = PARTS,
-    options: dict | None = None,
+    config: str | Path, checkpoint: str | Path, out: Path, parts: Collection[str] = PARTS, options: dict | None = None
 ) -> Report:
     """Writes `out`/augfpn.py and augfpn.pth: an AugFPN model that starts with the FPN model's detections."""
     config_file, weights_file = out / 'augfpn.py', out.absolute() / 'augfpn.pth'

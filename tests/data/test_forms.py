@@ -319,3 +319,10 @@ def test_a_bitmap_that_was_cut_short_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:999])
     with pytest.raises(ValueError, match='p1.bmp'):
         use_dataset(BASE, tmp_path)
+
+
+@pytest.mark.parametrize('folder, can_train', [('blood test', True), ('valid', False)])
+def test_a_lone_file_is_split_unless_it_is_the_validation_set(folder, can_train, tmp_path):
+    (export(tmp_path, files=folder + '/{split}.json') / folder / 'train.json').unlink()
+    (tmp_path / folder / 'val.json').rename(tmp_path / folder / 'result.json')
+    assert bool(prepare(tmp_path, DataOptions()).train) == can_train

@@ -34,10 +34,7 @@ def test_auxiliary_loss_equals_a_loop_over_the_levels(name):
     strides, ratio, train_cfg = (
         ([8, 16, 32], 2, owner.aux_train_cfg) if name == RETINA else ([4, 8, 16, 32], 0, first(owner.train_cfg))
     )
-    rois, expected = (
-        bbox2roi([s.priors for s in sampled]),
-        dict.fromkeys(['loss_aux_cls', 'loss_aux_bbox'], 0),
-    )
+    rois, expected = (bbox2roi([s.priors for s in sampled]), dict.fromkeys(['loss_aux_cls', 'loss_aux_bbox'], 0))
     for conv, c, stride in zip(model.neck.lateral_convs, model.backbone(images)[-len(strides) :], strides):
         outputs = owner.aux_bbox_head(roi_align(conv(c), rois, 7, 1 / stride, ratio, True))
         level = owner.aux_bbox_head.loss_and_target(*outputs, rois, sampled, train_cfg)['loss_bbox']

@@ -75,10 +75,7 @@ def test_match_equals_a_plain_loop(num_cells, anchor_match):
 
 
 def test_assign_gives_each_matched_prior_its_best_object():
-    boxes, priors = (
-        torch.cat([random_boxes(30), torch.tensor([[118.0, 86, 150, 120]])]),
-        priors_of(DEFAULT_ANCHORS),
-    )
+    boxes, priors = (torch.cat([random_boxes(30), torch.tensor([[118.0, 86, 150, 120]])]), priors_of(DEFAULT_ANCHORS))
     claims = torch.zeros(len(boxes), len(priors))
     for gt, level, anchor, y, x in plain_loop(boxes, 3, 'ratio'):
         claims[gt, 3 * (sum(h * w for h, w in SIZES[:level]) + y * SIZES[level][1] + x) + anchor] = 1
@@ -172,10 +169,7 @@ def test_in_yolov3_head_every_neighbour_cells_target_decodes_to_its_box():
     head, truth = yolov3_head(bbox_coder=CODER), objects([[33, 21, 68, 70]])
     priors = head.prior_generator.grid_priors(SIZES, device='cpu')
     targets, _ = head._get_targets_single(priors, head.responsible_flags(SIZES, truth.bboxes, 'cpu'), truth)
-    positive, strides = (
-        targets[:, 4] > 0,
-        torch.cat([torch.full((len(p),), 8 << i) for i, p in enumerate(priors)]),
-    )
+    positive, strides = (targets[:, 4] > 0, torch.cat([torch.full((len(p),), 8 << i) for i, p in enumerate(priors)]))
     assert positive.sum() == len(plain_loop(truth.bboxes, 3, 'ratio')) > 9
     close(
         YOLOv5CrossGridCoder().decode(torch.cat(priors), targets[:, :4], strides)[positive],

@@ -21,13 +21,7 @@ def gradients(loss, module, *inputs):
     [
         dict(type='ResNet', depth=18, base_channels=8, frozen_stages=1),
         dict(
-            type='ResNet',
-            depth=50,
-            base_channels=4,
-            deep_stem=True,
-            avg_down=True,
-            style='caffe',
-            out_indices=(1, 3),
+            type='ResNet', depth=50, base_channels=4, deep_stem=True, avg_down=True, style='caffe', out_indices=(1, 3)
         ),
         dict(type='ResNet', depth=18, base_channels=8, norm_eval=False),
         dict(type='ResNet', depth=18, base_channels=8, norm_cfg=dict(type='GN', num_groups=2)),
@@ -46,11 +40,7 @@ def test_backbones(cfg):
     x = torch.randn(2, 3, 40, 56).double()
     ours, theirs = fast(x), stock(x)
     close(ours, theirs, 1e-8)
-    close(
-        gradients(sum(o.sin().sum() for o in ours), fast),
-        gradients(sum(o.sin().sum() for o in theirs), stock),
-        1e-6,
-    )
+    close(gradients(sum(o.sin().sum() for o in ours), fast), gradients(sum(o.sin().sum() for o in theirs), stock), 1e-6)
     close(fast.state_dict(), stock.state_dict(), 1e-8)
 
 
@@ -66,25 +56,17 @@ def test_backbones(cfg):
 def test_assigner(options):
     for count in [0, 1, 1, 5, 5, 40, 40]:
         boxes = random_boxes(count).div(8).round() * 8  # a coarse grid gives ties
-        given = (
-            InstanceData(priors=random_boxes(300).div(8).round() * 8),
-            objects(boxes, torch.randint(5, (count,))),
-        )
+        given = (InstanceData(priors=random_boxes(300).div(8).round() * 8), objects(boxes, torch.randint(5, (count,))))
         crowds = objects(random_boxes(2))
         ours, theirs = (
             FastMaxIoUAssigner(**options).assign(*given, crowds),
             MaxIoUAssigner(**options).assign(*given, crowds),
         )
-        close(
-            [ours.gt_inds, ours.labels, ours.max_overlaps],
-            [theirs.gt_inds, theirs.labels, theirs.max_overlaps],
-            0,
-        )
+        close([ours.gt_inds, ours.labels, ours.max_overlaps], [theirs.gt_inds, theirs.labels, theirs.max_overlaps], 0)
 
 
 @pytest.mark.parametrize(
-    'positives, negatives, bound',
-    [(9, 20, -1), (1, 20, -1), (0, 20, 3), (9, 2, -1), (2, 20, 1.5), (0, 0, -1)],
+    'positives, negatives, bound', [(9, 20, -1), (1, 20, -1), (0, 20, 3), (9, 2, -1), (2, 20, 1.5), (0, 0, -1)]
 )
 def test_sampler_draws_from_the_stock_distribution(positives, negatives, bound):
     gt_inds = torch.tensor([1] * positives + [0] * negatives + [-1] * 3)
@@ -115,11 +97,7 @@ def rpn_pair(head=None, **train_cfg):
     for parameter in stock.parameters():
         parameter.data.normal_(0, 0.05)
     fast.load_state_dict(stock.state_dict())
-    return (
-        stock,
-        fast,
-        [torch.randn(3, 32, -(-96 // s), 128 // s, requires_grad=True) for s in (4, 8, 16, 32, 64)],
-    )
+    return (stock, fast, [torch.randn(3, 32, -(-96 // s), 128 // s, requires_grad=True) for s in (4, 8, 16, 32, 64)])
 
 
 @pytest.mark.parametrize(
@@ -166,10 +144,7 @@ def test_rpn_loss_never_waits_for_the_device():
     """Meta tensors have no values, so reading one on the host would raise."""
     _, fast, x = rpn_pair()
     samples = [sample.to('meta') for sample in batch((3, 0, 1), crowds=1)[1]]
-    assert set(fast.to('meta').loss([level.to('meta') for level in x], samples)) == {
-        'loss_rpn_cls',
-        'loss_rpn_bbox',
-    }
+    assert set(fast.to('meta').loss([level.to('meta') for level in x], samples)) == {'loss_rpn_cls', 'loss_rpn_bbox'}
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,7 @@ def maps(sizes=((85, 50), (43, 25), (22, 13), (11, 7))):
 
 
 @pytest.mark.parametrize(
-    'name, options',
-    [('neck_two_stage', {}), ('neck_one_stage', dict(start_level=1, add_extra_convs='on_input'))],
+    'name, options', [('neck_two_stage', {}), ('neck_one_stage', dict(start_level=1, add_extra_convs='on_input'))]
 )
 def test_matches_the_authors_code(name, options):
     given, neck = vectors(name), AugFPN(**SMALL, **options)
@@ -46,8 +45,7 @@ def test_concat_merge_follows_the_equation():
     neck, x = AugFPN(**SMALL, context_merge='concat'), maps()
     m5, m6 = neck.lateral_convs[3](x[3]), neck.residual_context(x[3])
     close(
-        neck(x)[3],
-        neck.fpn_convs[3](F.conv2d(torch.cat([m5, m6], 1), neck.merge.weight, neck.merge.bias, padding=1)),
+        neck(x)[3], neck.fpn_convs[3](F.conv2d(torch.cat([m5, m6], 1), neck.merge.weight, neck.merge.bias, padding=1))
     )
 
 

@@ -44,8 +44,7 @@ def check_against_torchvision(maps, rois, size, ratio, aligned, tolerance, **opt
 @pytest.mark.parametrize('aligned', [True, False])
 @pytest.mark.parametrize('ratio', [0, 1, 2, 3])
 @pytest.mark.parametrize(
-    'dtype, tolerance',
-    [(torch.float64, 1e-9), (torch.float32, 1e-4), (torch.float16, 1e-3), (torch.bfloat16, 8e-3)],
+    'dtype, tolerance', [(torch.float64, 1e-9), (torch.float32, 1e-4), (torch.float16, 1e-3), (torch.bfloat16, 8e-3)]
 )
 def test_values_and_gradients_are_torchvisions(device, aligned, ratio, dtype, tolerance):
     maps, rois = inputs(dtype, device=device)

@@ -6,7 +6,7 @@ from helpers import FASTER, tiny
 from mmengine.hooks import Hook
 
 from mmdet_augfpn import swap_in_augfpn, use_dataset
-from mmdet_augfpn.config import build_runner, load_config
+from mmdet_augfpn.config import build_runner, load_config, resuming
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_a_run_killed_while_it_saves_resumes(cfg, monkeypatch):
         patch.setattr(Path, 'write_bytes', half)
         build_runner(cfg, 'train').train()
     assert saved(cfg) == ['epoch_1.pth']
-    runner = build_runner(load_config(cfg, dict(resume=True)), 'train')
+    runner = build_runner(resuming(cfg), 'train')
     runner.train()
     assert saved(cfg) == ['epoch_3.pth'] and runner.iter == 6
     assert len(runner.message_hub.get_scalar('train/loss').data[0]) == 6
@@ -67,3 +67,8 @@ def test_safe_loading_still_refuses_other_attributes(tmp_path):
     torch.save(Sly(), tmp_path / 'sly.pth')
     with pytest.raises(ValueError, match='__subclasses__'):
         torch.load(tmp_path / 'sly.pth')
+
+
+def test_resuming_before_the_first_checkpoint_keeps_load_from(cfg):
+    started = resuming(load_config(cfg, dict(load_from='start.pth')))
+    assert (started.resume, started.load_from) == (False, 'start.pth')

@@ -19,11 +19,7 @@ from ..task_modules import Matches, YOLOv5CrossGridCoder
 
 DEFAULT_ANCHORS = dict(
     type='YOLOAnchorGenerator',
-    base_sizes=[
-        [(10, 13), (16, 30), (33, 23)],
-        [(30, 61), (62, 45), (59, 119)],
-        [(116, 90), (156, 198), (373, 326)],
-    ],
+    base_sizes=[[(10, 13), (16, 30), (33, 23)], [(30, 61), (62, 45), (59, 119)], [(116, 90), (156, 198), (373, 326)]],
     strides=[8, 16, 32],
 )
 

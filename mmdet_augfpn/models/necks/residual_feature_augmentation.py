@@ -35,11 +35,7 @@ class AugFPN(FPN):
     """
 
     def __init__(
-        self,
-        *args: Any,
-        pool_ratios: Sequence[float] = (0.1, 0.2, 0.3),
-        context_merge: str = 'sum',
-        **kwargs: Any,
+        self, *args: Any, pool_ratios: Sequence[float] = (0.1, 0.2, 0.3), context_merge: str = 'sum', **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
         if context_merge not in ('sum', 'concat'):

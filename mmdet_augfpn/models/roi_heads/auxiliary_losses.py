@@ -19,12 +19,7 @@ from .pooling import Pooler
 
 
 def auxiliary_box_losses(
-    head: Any,
-    pool: Pooler,
-    laterals: Sequence[Tensor],
-    samples: list[SamplingResult],
-    cfg: dict,
-    weight: float,
+    head: Any, pool: Pooler, laterals: Sequence[Tensor], samples: list[SamplingResult], cfg: dict, weight: float
 ) -> dict[str, Tensor]:
     """`loss_aux_cls` and `loss_aux_bbox`, for RoIs that are already sampled."""
     rois = bbox2roi([sample.priors for sample in samples])

@@ -31,12 +31,7 @@ class ConsistentSupervision(stock.BaseRoIHead):
     """
 
     def __init__(
-        self,
-        *,
-        aux_loss_weight: float = 0.25,
-        aux_bbox_head: dict | None = None,
-        aux_mask: bool = True,
-        **kwargs: Any,
+        self, *, aux_loss_weight: float = 0.25, aux_bbox_head: dict | None = None, aux_mask: bool = True, **kwargs: Any
     ) -> None:
         box_cfg, mask_cfg = deepcopy([aux_bbox_head or _first(kwargs['bbox_head']), _first(kwargs.get('mask_head'))])
         super().__init__(**kwargs)
@@ -44,10 +39,7 @@ class ConsistentSupervision(stock.BaseRoIHead):
         self.aux_bbox_head, self.aux_bbox_pool = MODELS.build(box_cfg), self._pooler(self.bbox_roi_extractor)
         self.aux_mask_head = None
         if aux_mask and mask_cfg:
-            self.aux_mask_head, self.aux_mask_pool = (
-                MODELS.build(mask_cfg),
-                self._pooler(self.mask_roi_extractor),
-            )
+            self.aux_mask_head, self.aux_mask_pool = (MODELS.build(mask_cfg), self._pooler(self.mask_roi_extractor))
 
     @staticmethod
     def _pooler(extractors: nn.Module) -> Pooler:

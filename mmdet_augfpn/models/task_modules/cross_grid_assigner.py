@@ -120,10 +120,7 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
                 'YOLOBBoxCoder would clamp the targets of neighbour cells. '
                 "Set bbox_coder=dict(type='YOLOv5CrossGridCoder') both in YOLOV3Head and in this assigner."
             )
-        priors, boxes = (
-            get_box_tensor(pred_instances.priors).float(),
-            get_box_tensor(gt_instances.bboxes).float(),
-        )
+        priors, boxes = (get_box_tensor(pred_instances.priors).float(), get_box_tensor(gt_instances.bboxes).float())
         gt, prior = self._pairs(boxes, priors)
         self.log_unmatched(gt, len(boxes))
 
@@ -138,10 +135,7 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         labels = F.pad(gt_instances.labels, (1, 0), value=-1)[gt_inds]
 
         if gt_instances_ignore is not None and len(gt_instances_ignore):
-            crowds, centres = (
-                get_box_tensor(gt_instances_ignore.bboxes),
-                centres_and_sizes(priors)[0][:, None],
-            )
+            crowds, centres = (get_box_tensor(gt_instances_ignore.bboxes), centres_and_sizes(priors)[0][:, None])
             in_crowd = ((centres >= crowds[:, :2]) & (centres <= crowds[:, 2:])).all(2).any(1)
             gt_inds = gt_inds.masked_fill(in_crowd & (gt_inds == 0), -1)
         return AssignResult(len(boxes), gt_inds, best, labels)

@@ -57,11 +57,7 @@ class FastRandomSampler(RandomSampler):
         return index, positive, negative
 
     def sample(
-        self,
-        assign_result: AssignResult,
-        pred_instances: InstanceData,
-        gt_instances: InstanceData,
-        **kwargs: Any,
+        self, assign_result: AssignResult, pred_instances: InstanceData, gt_instances: InstanceData, **kwargs: Any
     ) -> SamplingResult:
         priors, added = pred_instances.priors, 0
         if self.add_gt_as_proposals and len(gt_instances.bboxes):
