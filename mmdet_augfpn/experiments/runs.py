@@ -14,6 +14,7 @@ from filelock import FileLock
 from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
+from mmengine.utils import import_modules_from_strings
 
 from ..config import build_runner, load_config, resuming
 from ..config.loading import sections
@@ -81,6 +82,7 @@ def run_once(settings: dict, folder: Path, threads: int | None = None) -> dict:
 
 def _train(cfg: Config, folder: Path) -> dict:
     cfg = load_config(cfg, {'work_dir': str(folder), 'experiment_name': folder.name})
+    import_modules_from_strings(**cfg.custom_imports)  # a worker process has not read the config's file
     if cfg.get('visualizer'):
         cfg.visualizer.name = folder.name  # MMEngine would hand back the previous run's
     runner, recorder = build_runner(resuming(cfg), 'train'), _Recorder(folder / 'curve.json')

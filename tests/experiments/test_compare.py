@@ -9,6 +9,12 @@ from mmdet_augfpn.cli import main
 from mmdet_augfpn.experiments import runs
 from mmdet_augfpn.experiments.compare import paired_difference
 
+MY_HOOK = """
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
+HOOKS.register_module('MyHook', module=Hook)
+"""
+
 
 def test_the_interval_is_scipys():
     values, baseline = [31.0, 35.2, 29.9, 33.3], [30.1, 33.0, 29.5, 31.8]
@@ -49,3 +55,12 @@ def test_finished_runs_are_kept_unless_config_or_data_change(shapes, tmp_path, m
     shutil.copy(data / 'images' / 'train_001.jpg', data / 'images' / 'train_002.jpg')
     main([*command, '--seeds', '1'])
     assert len(trained) == 9
+
+
+def test_worker_processes_import_the_configs_own_modules(shapes, tmp_path, monkeypatch):
+    (tmp_path / 'my_hook.py').write_text(MY_HOOK)
+    monkeypatch.syspath_prepend(tmp_path)
+    options = {'custom_hooks': [dict(type='MyHook')], 'custom_imports.imports': ['my_hook']}
+    config = tiny_file(FASTER, tmp_path, **options)
+    main(['compare', str(config), '--data', str(shapes), '--out', str(tmp_path), '--seeds', '1', '--jobs', '2'])
+    assert len(json.loads((tmp_path / 'results.json').read_text())) == 2
