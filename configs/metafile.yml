@@ -89,6 +89,13 @@ Models:
     Parameters: 43802087
     FLOPs: 229610937600
     Input Size: 800x1344
+- Name: faster_rcnn_augfpn_sizerule_mobilenetv2_quick
+  In Collection: mmdet-augfpn
+  Config: configs/faster_rcnn_augfpn_sizerule_mobilenetv2_quick.py
+  Metadata:
+    Parameters: 3752103
+    FLOPs: 1398897408
+    Input Size: 256x320
 - Name: faster_rcnn_augfpn_x101
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_x101.py

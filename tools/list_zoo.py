@@ -17,6 +17,7 @@ TWINS = {  # where the twin's name is not the config's with fpn for augfpn
     'faster_rcnn_augfpn_r101': 'mmdet::faster_rcnn/faster-rcnn_r101_fpn_1x_coco.py',
     'faster_rcnn_augfpn_x101': 'mmdet::faster_rcnn/faster-rcnn_x101-32x4d_fpn_1x_coco.py',
     'faster_rcnn_augfpn_crossgrid_r50': 'faster_rcnn_augfpn_r50',
+    'faster_rcnn_augfpn_sizerule_mobilenetv2_quick': 'faster_rcnn_augfpn_mobilenetv2_quick',
     'mask_rcnn_augfpn_r50': 'mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py',
     'cascade_rcnn_augfpn_r50': 'mmdet::cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py',
     'retinanet_augfpn_r50': 'mmdet::retinanet/retinanet_r50_fpn_1x_coco.py',
