@@ -17,7 +17,7 @@ class _Op:
         self.name = name
 
     def __call__(self, *args: object, **kwargs: object) -> object:
-        return import_module('mmdet_augfpn.runtime.mmcv_ops').lookup(self.name)(*args, **kwargs)
+        return import_module('mmdet_augfpn.compat.mmcv_ops').lookup(self.name)(*args, **kwargs)
 
 
 class LiteOpsFinder:

@@ -1,7 +1,7 @@
 """AugFPN and YOLOv5's cross-grid assigner for MMDetection 3. Importing the package registers its modules."""
 
-from . import runtime  # isort: skip  (first: it checks that MMDetection can be imported)
-from . import models
+from . import compat  # isort: skip  (first: it checks that MMDetection can be imported)
+from . import engine, models
 from .config import swap_in_augfpn, use_dataset
 
-__all__ = ['models', 'runtime', 'swap_in_augfpn', 'use_dataset']
+__all__ = ['compat', 'engine', 'models', 'swap_in_augfpn', 'use_dataset']

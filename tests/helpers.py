@@ -13,7 +13,7 @@ from mmdet.structures.mask import BitmapMasks
 from mmengine.structures import InstanceData
 
 from mmdet_augfpn.config import load_config, write_override
-from mmdet_augfpn.config.loading import sections
+from mmdet_augfpn.config.walking import sections
 
 ROOT = Path(__file__).parents[1]
 VECTORS = ROOT / 'tests' / 'vectors'

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from mmengine.registry import init_default_scope
 
-from mmdet_augfpn.benchmarks import cross_grid, models, pooling
-from mmdet_augfpn.benchmarks.timing import machine
+from benchmarks import cross_grid, models, pooling
+from benchmarks.timing import machine
 from mmdet_augfpn.data.shapes import write_shapes
-from mmdet_augfpn.runtime.cpu import reuse_freed_memory
+from mmdet_augfpn.engine.cpu import reuse_freed_memory
 
 SECTIONS = ('pooling', 'cross-grid', 'steps', 'epochs', 'data')
 
@@ -40,7 +40,7 @@ def measure(section: str, args: Namespace, scratch: Path) -> str:
     if section == 'cross-grid':
         return cross_grid.run(args.repeats)
     if section == 'data':
-        from mmdet_augfpn.benchmarks import data  # Unix only
+        from benchmarks import data  # Unix only
 
         return data.run()
     if not args.data:

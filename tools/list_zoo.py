@@ -10,8 +10,9 @@ from mmdet.testing import demo_mm_inputs
 from mmengine.registry import init_default_scope
 from torch.utils.flop_counter import FlopCounterMode
 
-from mmdet_augfpn.benchmarks.timing import table
-from mmdet_augfpn.config.loading import ZOO, load_config, sections, type_of
+from benchmarks.timing import table
+from mmdet_augfpn.config.finding import ZOO, load_config
+from mmdet_augfpn.config.walking import sections, type_of
 
 TWINS = {  # where the twin's name is not the config's with fpn for augfpn
     'faster_rcnn_augfpn_r101': 'mmdet::faster_rcnn/faster-rcnn_r101_fpn_1x_coco.py',

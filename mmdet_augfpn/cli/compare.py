@@ -3,8 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..config import load_config, swap_in_augfpn, with_amp
-from ..config.loading import sections, type_of
+from ..config import load_config, swap_in_augfpn
+from ..config.walking import sections, type_of
+from ..engine import with_amp
 from ..experiments.compare import compare
 from .common import add_config, add_data, with_data
 

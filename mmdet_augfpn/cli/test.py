@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from mmdet.engine.hooks.utils import trigger_visualization_hook
 from mmdet.evaluation import DumpDetResults
 
-from ..config import build_runner, with_tta
+from ..engine import build_runner, with_tta
 from ..trained import classes_of, load_whole, read_checkpoint
 from .common import add_config, add_run, run_config
 

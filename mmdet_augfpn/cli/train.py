@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ..config import build_runner, resuming, with_amp
+from ..engine import build_runner, resuming, with_amp
 from .common import add_config, add_run, run_config
 
 

@@ -1,17 +1,11 @@
 """Loads and rewrites configs. Every function returns a new config and leaves its input as it was."""
 
 from .dataset import use_dataset
-from .loading import config_path, load_config
+from .finding import config_path, load_config
 from .override import write_override
-from .running import build_runner, device, resuming, with_amp, with_tta
 from .swap import PARTS, swap_in_augfpn, swap_with_report
 
 __all__ = [
-    'build_runner',
-    'device',
-    'resuming',
-    'with_amp',
-    'with_tta',
     'PARTS',
     'config_path',
     'load_config',

@@ -8,8 +8,8 @@ from mmdet.registry import MODELS
 from mmengine.registry import DefaultScope
 
 from ..models.limits import UnsupportedSetting
-from .loading import sections, type_of
-from .report import Report
+from .swap_report import Report
+from .walking import sections, type_of
 
 FASTER = dict(
     ResNet='FastResNet',

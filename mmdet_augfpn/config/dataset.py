@@ -7,7 +7,8 @@ from typing import Any
 from mmengine import Config, print_log
 
 from ..data import DataOptions, prepare
-from .loading import import_plugin, innermost_dataset, load_config, sections, type_of
+from .finding import import_plugin, load_config
+from .walking import innermost_dataset, sections, type_of
 
 _KEPT_OPTIONS = ('pipeline', 'filter_cfg', 'test_mode', 'return_classes', 'indices', 'serialize_data', 'max_refetch')
 _NOT_OBJECT_CLASSES = ('rpn_head', 'semantic_head', 'backbone', 'reid')

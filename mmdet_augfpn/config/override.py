@@ -7,8 +7,8 @@ from typing import Any
 
 from mmengine import Config
 
-from ..runtime.files import refuse_existing, write_whole
-from .loading import STOCK, config_path, load_config
+from ..files import refuse_existing, write_whole
+from .finding import STOCK, config_path, load_config
 
 _WIDTH = 100
 

@@ -10,8 +10,9 @@ from mmdet.registry import MODELS
 from mmengine import Config
 
 from .accelerate import accelerate, pools_by_roi_align
-from .loading import import_plugin, load_config, sections, type_of
-from .report import Report
+from .finding import import_plugin, load_config
+from .swap_report import Report
+from .walking import sections, type_of
 
 PARTS = ('rfa', 'srs', 'cs', 'fast')
 """Residual Feature Augmentation, Soft RoI Selection, Consistent Supervision, and the faster modules."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from mmdet.evaluation import CocoMetric
 from mmdet.registry import METRICS
 
-from ..runtime.files import write_whole
+from ..files import write_whole
 
 
 @METRICS.register_module()

@@ -13,7 +13,7 @@ import msgspec
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from ..runtime.files import write_whole
+from ..files import write_whole
 from .canonical import canonical, class_names
 from .discovery import FLAGS, find_annotations, list_files
 from .images import ImageFinder, check_images

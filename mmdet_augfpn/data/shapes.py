@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..runtime.files import write_whole
+from ..files import write_whole
 
 CLASSES = ('disc', 'square', 'triangle')
 SIDE = 192

@@ -11,7 +11,7 @@ from mmengine import Config
 from scipy.cluster.vq import kmeans
 from torch import Tensor
 
-from ..config.loading import innermost_dataset, sections, type_of
+from ..config.walking import innermost_dataset, sections, type_of
 from ..models.dense_heads.cross_grid_head import DEFAULT_ANCHORS
 from ..models.task_modules import YOLOv5CrossGridAssigner
 from ..pictures.anchors import plot_anchors

@@ -14,8 +14,8 @@ from scipy import stats
 from tqdm import tqdm
 
 from ..config import load_config
+from ..files import write_whole
 from ..pictures.curves import plot_curves
-from ..runtime.files import write_whole
 from .runs import METRICS, run_key, run_once
 
 

@@ -7,8 +7,9 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from tqdm import tqdm
 
-from ..config import build_runner, load_config, use_dataset
+from ..config import load_config, use_dataset
 from ..data.shapes import SIDE, write_shapes
+from ..engine import build_runner
 from ..trained import load_detector, save_detections
 from .runs import output_to, scores
 

@@ -16,9 +16,10 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmengine.utils import import_modules_from_strings
 
-from ..config import build_runner, load_config, resuming
-from ..config.loading import sections
-from ..runtime.files import write_whole
+from ..config import load_config
+from ..config.walking import sections
+from ..engine import build_runner, resuming
+from ..files import write_whole
 
 METRICS = {'AP': 'mAP', 'AP50': 'mAP_50', 'APs': 'mAP_s', 'APm': 'mAP_m', 'APl': 'mAP_l'}
 

@@ -18,8 +18,9 @@ from mmengine.registry import init_default_scope
 from tqdm import tqdm
 
 from ..config import swap_with_report
-from ..config.loading import STOCK, sections, type_of
-from ..runtime.files import write_whole
+from ..config.finding import STOCK
+from ..config.walking import sections, type_of
+from ..files import write_whole
 
 OUTCOMES = ('all parts', 'neck at least', 'stock does not build', 'failed')
 

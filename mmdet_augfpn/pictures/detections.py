@@ -9,7 +9,7 @@ from matplotlib import font_manager
 from mmengine.structures import InstanceData
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from ..runtime.files import whole_file
+from ..files import whole_file
 from .figures import colour
 
 

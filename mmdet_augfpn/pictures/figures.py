@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ..runtime.files import whole_file
+from ..files import whole_file
 
 COLOURS = ('#0072b2', '#e69f00', '#009e73', '#cc79a7', '#d55e00', '#56b4e9', '#7f3c8d', '#555555')
 _STYLE = {'text.parse_math': False, 'axes.spines.top': False, 'axes.spines.right': False, 'legend.frameon': False}

@@ -9,9 +9,9 @@ import torch
 from mmengine import Config
 
 from ..config import PARTS, load_config, write_override
-from ..config.report import Report
 from ..config.swap import swap_with_report
-from ..runtime.files import refuse_existing, whole_file
+from ..config.swap_report import Report
+from ..files import refuse_existing, whole_file
 from .loading import build_detector, read_checkpoint
 
 

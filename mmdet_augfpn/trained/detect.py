@@ -11,7 +11,7 @@ from mmdet.apis import inference_detector
 from mmengine.structures import InstanceData
 from tqdm import tqdm
 
-from ..config.loading import innermost_dataset, type_of
+from ..config.walking import innermost_dataset, type_of
 from ..data.discovery import list_files
 
 SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp', '.ppm', '.pgm')

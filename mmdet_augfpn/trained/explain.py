@@ -12,7 +12,7 @@ from mmengine import Config
 from torch import Tensor
 from tqdm import tqdm
 
-from ..config.loading import innermost_dataset
+from ..config.walking import innermost_dataset
 from ..models.roi_heads import SoftRoIExtractor
 from ..models.task_modules import YOLOv5CrossGridAssigner
 from ..pictures.cells import plot_cells

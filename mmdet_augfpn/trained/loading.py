@@ -13,10 +13,12 @@ from mmengine.registry import init_default_scope
 from mmengine.runner import CheckpointLoader
 from torch import nn
 
-from ..config import device, load_config
+from ..config import load_config
 from ..config.dataset import set_num_classes
-from ..config.loading import config_errors, innermost_dataset, sections
-from ..runtime.cpu import reuse_freed_memory
+from ..config.finding import config_errors
+from ..config.walking import innermost_dataset, sections
+from ..engine import device
+from ..engine.cpu import reuse_freed_memory
 
 
 def read_checkpoint(path: str | Path) -> dict:

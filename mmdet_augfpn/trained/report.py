@@ -10,8 +10,8 @@ from typing import Any
 from mmdet.structures.mask import encode_mask_results
 from tqdm import tqdm
 
+from ..files import write_whole
 from ..pictures.detections import draw_detections
-from ..runtime.files import write_whole
 from .detect import detect_images
 
 

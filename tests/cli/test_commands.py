@@ -140,7 +140,7 @@ def test_anchors_prints_lines_that_work_in_a_config(name, shapes, tmp_path, caps
 
 
 def test_demo(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr('mmdet_augfpn.runtime.weights.HubWeights.__call__', lambda *args: None)
+    monkeypatch.setattr('mmdet_augfpn.models.hub_weights.HubWeights.__call__', lambda *args: None)
     augfpn('demo', '-o', tmp_path, '--epochs', 2, '--images', 8)
     said = capsys.readouterr()
     assert said.out.startswith('AP ') or '\nAP ' in said.out

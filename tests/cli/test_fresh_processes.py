@@ -12,7 +12,7 @@ from helpers import FASTER, ROOT, python, tiny
 
 from mmdet_augfpn import swap_in_augfpn, use_dataset
 from mmdet_augfpn.config import load_config, write_override
-from mmdet_augfpn.config.loading import STOCK
+from mmdet_augfpn.config.finding import STOCK
 
 STOCK_TOOLS = STOCK.parent / 'tools'
 INFER = """

@@ -6,7 +6,8 @@ from mmdet.registry import DATASETS, MODELS
 
 from mmdet_augfpn import swap_in_augfpn, use_dataset
 from mmdet_augfpn.config import load_config
-from mmdet_augfpn.config.loading import ZOO, sections
+from mmdet_augfpn.config.finding import ZOO
+from mmdet_augfpn.config.walking import sections
 
 NAMES = sorted(path.stem for path in ZOO.glob('*.py'))
 

@@ -10,7 +10,7 @@ from mmdet.models.backbones import MobileNetV2, ResNet, ResNeXt
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from ...runtime.layout import guard_mmcv_layers
+from ...compat.layout import guard_mmcv_layers
 from ..limits import refuse
 
 

@@ -15,9 +15,11 @@ from mmengine import Config
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
-from ..config import device, load_config, use_dataset, with_amp
-from ..config.loading import sections
-from ..trained import read_checkpoint
+from mmdet_augfpn.config import load_config, use_dataset
+from mmdet_augfpn.config.walking import sections
+from mmdet_augfpn.engine import device, with_amp
+from mmdet_augfpn.trained import read_checkpoint
+
 from .plain import from_stock_parts
 from .timing import medians, number, table
 

@@ -16,7 +16,8 @@ import numpy as np
 from mmdet.datasets import CocoDataset
 from PIL import Image
 
-from ..data import DataOptions, prepare
+from mmdet_augfpn.data import DataOptions, prepare
+
 from .timing import number, table
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .loading import type_of
+from .walking import type_of
 
 
 @dataclass

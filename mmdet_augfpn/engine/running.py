@@ -11,8 +11,9 @@ from mmengine import Config
 from mmengine.dist import is_distributed
 from mmengine.runner import Runner
 
-from ..runtime.cpu import reuse_freed_memory
-from .loading import config_errors, innermost_dataset, load_config
+from ..config.finding import config_errors, load_config
+from ..config.walking import innermost_dataset
+from .cpu import reuse_freed_memory
 
 
 def device() -> str:

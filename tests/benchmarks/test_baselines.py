@@ -3,9 +3,9 @@
 import torch
 from helpers import FASTER, batch, build, close, tiny, total
 
+from benchmarks import cross_grid
+from benchmarks.plain import from_stock_parts
 from mmdet_augfpn import swap_in_augfpn
-from mmdet_augfpn.benchmarks import cross_grid
-from mmdet_augfpn.benchmarks.plain import from_stock_parts
 from mmdet_augfpn.models.dense_heads import YOLOv5CrossGridHead
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import mmcv
 import torch
 
-from ..config import device
+from mmdet_augfpn.engine import device
 
 
 def medians(actions: Mapping[str, Callable], repeats: int, warm_up: int = 1) -> dict[str, float]:

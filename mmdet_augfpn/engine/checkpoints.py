@@ -10,7 +10,7 @@ from mmengine.fileio import LocalBackend, register_backend
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
-from .files import write_whole
+from ..files import write_whole
 
 
 @register_backend('whole_file')

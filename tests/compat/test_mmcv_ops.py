@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from helpers import COMPILED_MMCV, close, python, random_boxes
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 
-from mmdet_augfpn.runtime import mmcv_ops
+from mmdet_augfpn.compat import mmcv_ops
 
 needs_compiled = pytest.mark.skipif(not COMPILED_MMCV, reason='compares with compiled mmcv')
 

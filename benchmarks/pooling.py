@@ -9,8 +9,9 @@ import torch
 import torchvision.ops
 from torch import Tensor
 
-from ..config import device
-from ..ops import pyramid_roi_align
+from mmdet_augfpn.engine import device
+from mmdet_augfpn.ops import pyramid_roi_align
+
 from .timing import medians, table, versus
 
 STRIDES = (4, 8, 16, 32)

@@ -6,7 +6,8 @@ from helpers import FASTER, tiny
 from mmengine.hooks import Hook
 
 from mmdet_augfpn import swap_in_augfpn, use_dataset
-from mmdet_augfpn.config import build_runner, load_config, resuming
+from mmdet_augfpn.config import load_config
+from mmdet_augfpn.engine import build_runner, resuming
 
 
 @pytest.fixture

@@ -8,9 +8,10 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import complete_box_iou_loss
 
-from ..config import device
-from ..models.dense_heads import YOLOv5CrossGridHead
-from ..models.dense_heads.cross_grid_head import DEFAULT_ANCHORS
+from mmdet_augfpn.engine import device
+from mmdet_augfpn.models.dense_heads import YOLOv5CrossGridHead
+from mmdet_augfpn.models.dense_heads.cross_grid_head import DEFAULT_ANCHORS
+
 from .timing import medians, table, versus
 
 IMAGES, SIDE, CLASSES, STRIDES = 16, 640, 80, (8, 16, 32)
