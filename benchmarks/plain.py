@@ -33,7 +33,7 @@ class PlainSoftRoIExtractor(SoftRoIExtractor):
         super().__init__(**kwargs)
         self.pool: Pooler = _StockPooler(self)  # type: ignore[assignment]
 
-    def select(self, feats: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
+    def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         pooled = torch.stack([layer(m, rois.to(m)) for layer, m in zip(self.roi_layers, feats)], dim=1)
         return (self.fusion.gates(pooled)[:, :, None] * pooled).sum(1)
 

@@ -7,7 +7,7 @@ import torch
 from mmdet.registry import MODELS
 from mmengine.registry import DefaultScope
 
-from ..models.limits import UnsupportedSetting
+from ..models.fast.limits import UnsupportedSetting
 from .swap_report import Report
 from .walking import sections, type_of
 

@@ -1,5 +1,5 @@
 """The registered modules, in MMDetection's own folder names."""
 
-from . import backbones, dense_heads, detectors, hub_weights, necks, roi_heads, task_modules
+from . import dense_heads, detectors, fast, hub_weights, necks, roi_heads, task_modules
 
-__all__ = ['backbones', 'dense_heads', 'detectors', 'hub_weights', 'necks', 'roi_heads', 'task_modules']
+__all__ = ['dense_heads', 'detectors', 'fast', 'hub_weights', 'necks', 'roi_heads', 'task_modules']

@@ -9,7 +9,7 @@ from mmengine.structures import InstanceData
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
-from mmdet_augfpn.models.task_modules import FastMaxIoUAssigner, FastRandomSampler
+from mmdet_augfpn.models.fast import FastMaxIoUAssigner, FastRandomSampler
 
 
 def gradients(loss, module, *inputs):

@@ -4,7 +4,8 @@ from helpers import close, random_boxes, under, vectors
 from mmdet.models.roi_heads import SingleRoIExtractor
 from torchvision.ops import roi_align
 
-from mmdet_augfpn.models.roi_heads import FastRoIExtractor, SoftRoIExtractor
+from mmdet_augfpn.models.fast import FastRoIExtractor
+from mmdet_augfpn.models.roi_heads import SoftRoIExtractor
 
 STRIDES = [4, 8, 16, 32]
 

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ..layers import AdaptiveSpatialFusion
 from ..layers.loading import has_weights, supply_weights
-from .pooling import FastRoIExtractor
+from .pooling import Pooler, levels_by_size
 
 
 @MODELS.register_module()
-class SoftRoIExtractor(FastRoIExtractor):
+class SoftRoIExtractor(SingleRoIExtractor):
     """Pools each RoI from all levels and fuses them. Takes the arguments and the call of `SingleRoIExtractor`.
 
     Args:
@@ -23,11 +24,13 @@ class SoftRoIExtractor(FastRoIExtractor):
 
     size_rule: Tensor
 
-    def __init__(self, *args: Any, fusion: str = 'asf', start_as_fpn: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, fusion: str = 'asf', start_as_fpn: bool = False, triton: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
         if fusion not in ('asf', 'max', 'sum') or (start_as_fpn and fusion != 'asf'):
             raise ValueError(f"fusion must be 'asf', or without start_as_fpn 'max' or 'sum'; got {fusion!r}.")
-        self.mode = fusion
+        self.mode, self.pool = fusion, Pooler.like(self, triton)
         if fusion == 'asf':
             self.fusion = AdaptiveSpatialFusion(self.out_channels, self.num_inputs)
             # 0 or 1. It is saved with the weights, which are meaningless without it.
@@ -36,13 +39,16 @@ class SoftRoIExtractor(FastRoIExtractor):
         if start_as_fpn:
             self.reset_to_size_rule()
 
-    def select(self, feats: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
+    def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         if len(feats) != self.num_inputs:
             raise ValueError(f'Got {len(feats)} feature maps, but featmap_strides is {self.featmap_strides}.')
+        levels = levels_by_size(self, rois, len(feats))
+        if roi_scale_factor is not None:
+            rois = self.roi_rescale(rois, roi_scale_factor)
         pooled = self.pool(feats, rois)
         if self.mode == 'asf':
-            return self.fusion(pooled, self.gate_shift(levels))
-        return pooled.amax(1) if self.mode == 'max' else pooled.sum(1)
+            return self.fusion(pooled, self.gate_shift(levels)).contiguous()
+        return (pooled.amax(1) if self.mode == 'max' else pooled.sum(1)).contiguous()
 
     def gate_shift(self, levels: Tensor) -> Tensor:
         """Zero in the paper's form. Under the size rule, it moves gates of 1/2 to FPN's one-hot choice."""

@@ -11,7 +11,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...compat.layout import guard_mmcv_layers
-from ..limits import refuse
+from .limits import refuse
 
 
 def conv_norm(x: Tensor, conv: nn.Conv2d, norm: Any) -> Tensor:

@@ -14,8 +14,8 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ...ops import pyramid_rows
-from ..limits import refuse
-from ..task_modules import FastRandomSampler
+from .limits import refuse
+from .sampler import FastRandomSampler
 
 
 @MODELS.register_module()

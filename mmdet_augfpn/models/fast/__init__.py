@@ -1,0 +1,19 @@
+"""Faster equals of stock modules: the same arguments, parameter names and results."""
+
+from .assigner import FastMaxIoUAssigner
+from .backbones import FastMobileNetV2, FastResNet, FastResNeXt
+from .bbox_head import FastShared2FCBBoxHead
+from .roi_extractor import FastRoIExtractor
+from .rpn_head import FastRPNHead
+from .sampler import FastRandomSampler
+
+__all__ = [
+    'FastMaxIoUAssigner',
+    'FastMobileNetV2',
+    'FastRPNHead',
+    'FastRandomSampler',
+    'FastResNeXt',
+    'FastResNet',
+    'FastRoIExtractor',
+    'FastShared2FCBBoxHead',
+]
