@@ -12,7 +12,7 @@ from mmengine.structures import InstanceData
 from mmengine.utils import apply_to
 from torch import Tensor
 
-from ..layers.loading import has_weights, supply_weights
+from ..fpn_start import StartsFromFPN
 from ..necks import AugFPN, laterals_of
 from ..roi_heads.auxiliary_losses import auxiliary_box_losses
 from ..roi_heads.pooling import Pooler
@@ -26,7 +26,7 @@ AUX_TRAIN_CFG = dict(
 
 
 @MODELS.register_module()
-class ConsistentSupervisionDetector(SingleStageDetector):
+class ConsistentSupervisionDetector(StartsFromFPN, SingleStageDetector):
     """A one-stage detector that, in training, also runs a two-FC R-CNN head on each lateral.
 
     Args:
@@ -87,9 +87,3 @@ class ConsistentSupervisionDetector(SingleStageDetector):
         finally:
             for module, mode in modes.items():
                 module.training = mode
-
-    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
-        """An FPN's or an exported checkpoint has no auxiliary head, which then stays as it is."""
-        if has_weights(state_dict, prefix + 'bbox_head.'):
-            supply_weights(state_dict, prefix + 'aux_bbox_head.', self.aux_bbox_head)
-        super()._load_from_state_dict(state_dict, prefix, *args)

@@ -11,8 +11,8 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import adaptive_avg_pool, bilinear_upsample
+from ..fpn_start import StartsFromFPN
 from ..layers import AdaptiveSpatialFusion
-from ..layers.loading import has_weights, supply_weights
 from .pyramid import Pyramid
 
 if 'AugFPN' in MODELS.module_dict:
@@ -23,7 +23,7 @@ if 'AugFPN' in MODELS.module_dict:
 
 
 @MODELS.register_module()
-class AugFPN(FPN):
+class AugFPN(StartsFromFPN, FPN):
     """FPN whose top level also receives context, M6, pooled from the top backbone map at several ratios.
 
     Takes every argument of `FPN` and keeps its parameter names. In training it returns a `Pyramid`.
@@ -91,20 +91,6 @@ class AugFPN(FPN):
                 level = self.fpn_convs[i](level) + (0 if m6 is None else m6.mean((2, 3), keepdim=True))
             levels.append(level)
         return levels
-
-    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
-        is_fpn = has_weights(state_dict, prefix + 'lateral_convs.') and not has_weights(state_dict, prefix + 'context.')
-        if is_fpn and self.pool_ratios:
-            for parameter in self.context.parameters():
-                nn.init.zeros_(parameter)
-            if self.merge is not None:  # M5 + M6, as a convolution
-                nn.init.zeros_(self.merge.bias)  # type: ignore[arg-type]
-                for half in self.merge.weight.data.chunk(2, dim=1):
-                    nn.init.dirac_(half)
-            for name in ('context', 'fusion', 'merge'):
-                if module := getattr(self, name):
-                    supply_weights(state_dict, f'{prefix}{name}.', module)
-        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def extra_repr(self) -> str:
         return f'pool_ratios={self.pool_ratios}'

@@ -9,11 +9,10 @@ from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ..layers.loading import has_weights, supply_weights
+from ..fpn_start import StartsFromFPN
 from ..necks import laterals_of
 from .auxiliary_losses import auxiliary_box_losses, auxiliary_mask_losses
 from .pooling import Pooler
-from .soft_roi_selection import SoftRoIExtractor
 
 
 def _first(stages: Any) -> Any:
@@ -21,7 +20,7 @@ def _first(stages: Any) -> Any:
     return stages[0] if isinstance(stages, list | tuple | nn.ModuleList) else stages
 
 
-class ConsistentSupervision(stock.BaseRoIHead):
+class ConsistentSupervision(StartsFromFPN, stock.BaseRoIHead):
     """Adds auxiliary heads to the stock RoI head that follows it among a class's bases.
 
     Args:
@@ -87,18 +86,6 @@ class ConsistentSupervision(stock.BaseRoIHead):
         results = super()._bbox_forward(*args, **kwargs)
         outputs = [name for name in ('cls_score', 'bbox_pred') if isinstance(results[name], Tensor)]
         return results | {name: results[name].float() for name in outputs if results[name].element_size() < 4}
-
-    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
-        """After an FPN's or an exported checkpoint, the auxiliary heads are copies of the main ones."""
-        if has_weights(state_dict, prefix + 'bbox_head.'):
-            for main in ('bbox_head', 'mask_head'):
-                if aux := getattr(self, f'aux_{main}'):
-                    stage = '0.' * isinstance(getattr(self, main), nn.ModuleList)
-                    supply_weights(state_dict, f'{prefix}aux_{main}.', aux, like=f'{prefix}{main}.{stage}')
-            for name, module in self.named_modules():
-                if isinstance(module, SoftRoIExtractor):
-                    module.adopt_fpn_checkpoint(state_dict, f'{prefix}{name}.')
-        super()._load_from_state_dict(state_dict, prefix, *args)
 
 
 @MODELS.register_module()

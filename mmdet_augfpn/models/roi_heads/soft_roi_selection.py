@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
-from torch import Tensor, nn
+from torch import Tensor
 
+from ..fpn_start import StartsFromFPN, with_size_rule
 from ..layers import AdaptiveSpatialFusion
-from ..layers.loading import has_weights, supply_weights
 from .pooling import Pooler, levels_by_size
 
 
 @MODELS.register_module()
-class SoftRoIExtractor(SingleRoIExtractor):
+class SoftRoIExtractor(StartsFromFPN, SingleRoIExtractor):
     """Pools each RoI from all levels and fuses them. Takes the arguments and the call of `SingleRoIExtractor`.
 
     Args:
@@ -35,9 +35,10 @@ class SoftRoIExtractor(SingleRoIExtractor):
             self.fusion = AdaptiveSpatialFusion(self.out_channels, self.num_inputs)
             # 0 or 1. It is saved with the weights, which are meaningless without it.
             self.register_buffer('size_rule', torch.zeros(()))
-        self.start_as_fpn = start_as_fpn
+        else:
+            self.register_buffer(f'fused_by_{fusion}', torch.ones(()))  # or the checkpoint would pass for an FPN's
         if start_as_fpn:
-            self.reset_to_size_rule()
+            self.load_state_dict(with_size_rule(self.state_dict()))
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         if len(feats) != self.num_inputs:
@@ -54,23 +55,6 @@ class SoftRoIExtractor(SingleRoIExtractor):
         """Zero in the paper's form. Under the size rule, it moves gates of 1/2 to FPN's one-hot choice."""
         one_hot = levels[:, None] == torch.arange(self.num_inputs, device=levels.device)
         return (self.size_rule * (one_hot.float() - 0.5))[:, :, None, None]
-
-    def reset_to_size_rule(self) -> None:
-        """Makes the output that of `SingleRoIExtractor`, while every gate can still learn."""
-        self.size_rule.fill_(1)
-        for parameter in self.fusion.conv3x3.parameters():
-            nn.init.zeros_(parameter)
-
-    def adopt_fpn_checkpoint(self, state_dict: dict, prefix: str) -> None:
-        """Completes the weights of a trained detector that had no gates."""
-        if self.mode == 'asf' and not has_weights(state_dict, prefix):
-            self.reset_to_size_rule()
-            supply_weights(state_dict, prefix, self)
-
-    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
-        if self.start_as_fpn:
-            supply_weights(state_dict, prefix, self)
-        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def extra_repr(self) -> str:
         return f'fusion={self.mode!r}'
