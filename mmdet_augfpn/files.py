@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
+from uuid import uuid4
 
 
 @contextmanager
@@ -11,10 +13,14 @@ def whole_file(path: str | Path) -> Iterator[Path]:
     """Yields a temporary path that becomes `path` only if the block ends without an error."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f'.{path.stem}.{os.getpid()}.partial{path.suffix}')
+    partial = path.with_name(f'.{uuid4().hex}.partial{path.suffix}')
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):  # name the file that the user knows
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -25,7 +31,27 @@ def write_whole(path: str | Path, content: str | bytes) -> None:
 
 
 def refuse_existing(*paths: str | Path) -> None:
-    """For configs and checkpoints, where an existing file may be an input or the base of one."""
+    """For a file that the user names as an output: what is there may be an input, or the only copy of a result."""
     for path in paths:
-        if Path(path).exists():
+        if os.path.lexists(path):
             raise FileExistsError(f'{path} exists already. Name another output, or delete it first.')
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """`path`, then NAME_2, NAME_3 and so on beside it."""
+    yield path
+    path = path if path.name not in ('', '..') else path.resolve()
+    for number in count(2):
+        yield path.with_name(f'{path.name}_{number}')
+
+
+def new_folder(path: Path) -> Path:
+    """Makes the first of `numbered(path)` that does not exist. Two processes never get the same one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    candidates = numbered(path)
+    while True:
+        try:
+            (folder := next(candidates)).mkdir()
+        except FileExistsError:
+            continue
+        return folder
