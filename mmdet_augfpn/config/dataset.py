@@ -1,66 +1,90 @@
 """Points a config at a user's data."""
 
 from colorsys import hsv_to_rgb
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config, print_log
+from mmengine import Config, ConfigDict, print_log
 
-from ..data import DataOptions, prepare
+from ..data import DataOptions, Prepared, prepare
+from ..data.cache import is_cached
+from ..data.image_reader import loading_step
+from ..data.stored import is_released_copy, released_source, stored_source
+from .crowding import make_room
 from .finding import import_plugin, load_config
+from .input_fit import check_fit, refuse_semantic_maps, wants_masks
 from .walking import innermost_dataset, sections, type_of
 
-_KEPT_OPTIONS = ('pipeline', 'filter_cfg', 'test_mode', 'return_classes', 'indices', 'serialize_data', 'max_refetch')
+_KEPT_OPTIONS = ('pipeline', 'test_mode', 'return_classes', 'indices', 'serialize_data', 'max_refetch')
 _NOT_OBJECT_CLASSES = ('rpn_head', 'semantic_head', 'backbone', 'reid')
 
 
-def use_dataset(cfg: Config | str | Path, root: str | Path, **options: Any) -> Config:
+def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = False, **options: Any) -> Config:
     """A copy of `cfg` that trains and tests on the COCO-format data in `root`, with its classes.
 
     Args:
         cfg: A config, or its path or name.
         root: The folder that holds the images and annotations. It is only read.
-        **options: The fields of `DataOptions`.
+        keep_model: Leave the shapes of the weights alone, as for a model that is trained already.
+        **options: The fields of `DataOptions`. With `scoring_only`, the config's training data stays as it is.
 
     Raises:
-        ValueError: The data is ambiguous or broken. The message names the file and the record.
+        ValueError: The data is ambiguous or broken, or does not fit the config. The message names the file.
     """
-    cfg = load_config(cfg)
-    steps = [step for _, step in sections(cfg.get('train_dataloader'))]
-    if any(step.get('with_seg') or type_of(step) == 'LoadPanopticAnnotations' for step in steps):
-        raise ValueError('This config learns from semantic maps (with_seg), which a COCO instances file does not have.')
-    data = prepare(root, DataOptions(**options))
+    cfg, asked = load_config(cfg), DataOptions(**options)
+    splits = ('test', 'val') if asked.scoring_only else ('train', 'test', 'val')
+    loaders = {split: cfg[f'{split}_dataloader'] for split in splits if cfg.get(f'{split}_dataloader')}
+    if not loaders:
+        raise ValueError(f'The config has no {splits[0]}_dataloader to point at the data.')
+    refuse_semantic_maps(loaders)
+    loading = {split: loading_step(innermost_dataset(loader).get('pipeline')) for split, loader in loaders.items()}
+    data = prepare(root, asked, next(iter(loading.values())))
     print_log(data.summary, 'current')
-    wants_masks = any(step.get('with_mask') for step in steps)
-    if wants_masks and data.without_masks and options.get('need_images', True):
-        raise ValueError(f'This config learns masks, but {data.without_masks} objects in {root} have no segmentation.')
+    source = stored_source(data.root, data.sources, asked)
 
-    palette = [tuple(round(255 * v) for v in hsv_to_rgb(i * 0.382 % 1, 0.8, 0.95)) for i in range(len(data.classes))]
-    for split, file in dict(train=data.train, val=data.val, test=data.val).items():
-        if not (loader := cfg.get(f'{split}_dataloader')):
-            continue
-        for _, wrapper in sections(loader):
-            if 'datasets' in wrapper:  # the parts of a concatenation would all become the same data
-                wrapper['datasets'] = wrapper['datasets'][:1]
-        dataset = innermost_dataset(loader)
-        kept = {key: dataset[key] for key in _KEPT_OPTIONS if key in dataset}
-        dataset.clear()
-        dataset.update(
-            kept,
-            type='CocoDataset',
-            ann_file=file,
-            data_prefix=dict(img=data.root),
-            metainfo=dict(classes=data.classes, palette=palette),
-        )
-        if split != 'train':
-            old = cfg.get(f'{split}_evaluator')
-            is_coco = isinstance(old, dict) and old.get('type') in ('CocoMetric', 'SourceIdCocoMetric')
-            evaluator = dict(old) if is_coco else dict(metric=['bbox', 'segm'] if wants_masks else 'bbox')
-            cfg[f'{split}_evaluator'] = evaluator | dict(type='SourceIdCocoMetric', ann_file=file)
+    for split, loader in loaders.items():
+        own = data
+        if split != 'train':  # as its data set will prepare it
+            files = dict(train_ann=source['train_ann'], val_ann=source['val_ann'])
+            own = prepare(root, replace(asked, **files, classes=data.classes, scoring_only=True), loading[split])
+            _set_evaluator(cfg, split, wants_masks(loaders), ann_file=own.val, source=source, loading=loading[split])
+        contents = own.contents.get('train' if split == 'train' else 'val')
+        if contents and asked.need_images:
+            check_fit(cfg.model, loader, contents, data.root)
+        _set_dataset(cfg, loader, own.train if split == 'train' else own.val, own, source)
+        if split == 'train' and contents and contents.without_objects:
+            _keep_images_without_objects(loader)
 
-    set_num_classes(cfg, len(data.classes))
+    if not keep_model:
+        set_num_classes(cfg, len(data.classes))
+    most_objects = max(contents.most_objects for contents in data.contents.values())
+    if changes := make_room(cfg, most_objects, keep_model):
+        print_log(f'For up to {most_objects} objects in an image: {", ".join(changes)}', 'current')
     import_plugin(cfg)
     return cfg
+
+
+def data_source(cfg: Config) -> dict | None:
+    """The arguments, with `root`, with which `use_dataset` points `cfg` at its data again, as that is now.
+
+    `train_ann` and `val_ann` name the files that were read, so they belong to this `root`. Configs that version 0.1.0
+    stored are understood too. None if the data did not come from `use_dataset`, or an `ann_file` was set by hand.
+    """
+    loaders = [cfg.get(f'{split}_dataloader') for split in ('test', 'val', 'train')]
+    datasets = [innermost_dataset(loader) for loader in loaders if loader and 'dataset' in loader]
+    evaluators = [cfg.get(f'{split}_evaluator') for split in ('test', 'val')]
+    metrics = [one for one in evaluators if isinstance(one, dict) and type_of(one) == 'SourceIdCocoMetric']
+    if not datasets:
+        return None
+    first = datasets[0]
+    if 'source' in first:
+        files = [section.get('ann_file') for section in datasets + metrics if 'source' in section]
+        return dict(first['source']) if all(is_cached(file) for file in files if file) else None
+    files = [section.get('ann_file') for section in datasets + metrics]
+    if first.get('ann_file') and all(is_released_copy(file) for file in files if file):
+        return released_source(first['ann_file'], (first.get('data_prefix') or {}).get('img'))
+    return None
 
 
 def set_num_classes(cfg: Config, count: int) -> None:
@@ -72,3 +96,40 @@ def set_num_classes(cfg: Config, count: int) -> None:
             *objects, background = section['class_weight']  # as MaskFormer has
             if len(set(objects)) == 1:
                 section['class_weight'] = [objects[0]] * count + [background]
+
+
+def _set_dataset(cfg: Config, loader: ConfigDict, file: str | None, data: Prepared, source: dict) -> None:
+    for _, wrapper in sections(loader):
+        if 'datasets' in wrapper:  # the parts of a concatenation would all become the same data
+            wrapper['datasets'] = wrapper['datasets'][:1]
+    dataset = innermost_dataset(loader)
+    for key in [key for key in dataset if key not in _KEPT_OPTIONS]:
+        del dataset[key]
+    hues = [index * 0.382 % 1 for index in range(len(data.classes))]
+    palette = [tuple(round(255 * value) for value in hsv_to_rgb(hue, 0.8, 0.95)) for hue in hues]
+    dataset.update(
+        type=_scoped(cfg, 'FolderDataset'),
+        source=dict(source),
+        ann_file=file,
+        data_prefix=dict(img=data.root),
+        metainfo=dict(classes=data.classes, palette=palette),
+    )
+
+
+def _set_evaluator(cfg: Config, split: str, masks: bool, **settings: object) -> None:
+    old = cfg.get(f'{split}_evaluator')
+    is_coco = isinstance(old, dict) and type_of(old) in ('CocoMetric', 'SourceIdCocoMetric')
+    evaluator = dict(old) if is_coco else dict(metric=['bbox', 'segm'] if masks else 'bbox')
+    cfg[f'{split}_evaluator'] = evaluator | dict(type=_scoped(cfg, 'SourceIdCocoMetric'), **settings)
+
+
+def _keep_images_without_objects(loader: ConfigDict) -> None:
+    """By default, `RandomCrop` draws another image whenever its crop holds no object."""
+    for _, step in sections(loader):
+        if type_of(step) == 'RandomCrop':
+            step['allow_negative_crop'] = True
+
+
+def _scoped(cfg: Config, name: str) -> str:
+    """A pure-Python config has no default scope in which to look a name up."""
+    return name if cfg.get('default_scope') == 'mmdet' else f'mmdet.{name}'

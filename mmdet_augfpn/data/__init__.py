@@ -1,6 +1,19 @@
-"""Reads COCO-format data as labelling tools export it, and writes one canonical form for stock MMDetection."""
+"""Reads labelled folders as labelling tools export them, and writes one canonical form for stock MMDetection."""
 
+from .folder_dataset import FolderDataset
+from .image_reader import image_reader, is_image_name
+from .listing import list_files
 from .metric import SourceIdCocoMetric
-from .prepare import DataOptions, Prepared, prepare
+from .options import DataOptions
+from .prepare import Prepared, prepare
 
-__all__ = ['DataOptions', 'Prepared', 'SourceIdCocoMetric', 'prepare']
+__all__ = [
+    'DataOptions',
+    'FolderDataset',
+    'Prepared',
+    'SourceIdCocoMetric',
+    'image_reader',
+    'is_image_name',
+    'list_files',
+    'prepare',
+]

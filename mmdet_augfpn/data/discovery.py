@@ -1,13 +1,12 @@
 """Finds a folder's annotation files and tells their splits."""
 
-import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
-from .records import parse, read_text
+from .coco_reader import is_labelled_coco, mentions_images
+from .listing import list_files as list_files
+from .listing import without_aliases
+from .options import DataOptions
 
 SPLIT_WORDS = dict(
     train=r'train(ing|val)?(set|data)?',
@@ -15,26 +14,6 @@ SPLIT_WORDS = dict(
     val=r'(mini|e)?val(id|idation|uation)?(set|data)?|dev',
 )
 FLAGS = 'Name the files with --train-ann and --val-ann (in Python, train_ann and val_ann).'
-
-
-def list_files(root: Path) -> list[str]:
-    """Paths relative to `root`, following links and leaving out hidden files and archive litter."""
-    files: list[str] = []
-
-    def visit(folder: str, prefix: str, ancestors: set[str]) -> None:
-        if (real := os.path.realpath(folder)) in ancestors:
-            return
-        with suppress(PermissionError), os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.name.startswith('.') or entry.name == '__MACOSX':
-                    continue
-                if entry.is_dir():
-                    visit(entry.path, f'{prefix}{entry.name}/', ancestors | {real})
-                elif entry.is_file():
-                    files.append(prefix + entry.name)
-
-    visit(str(root), '', set())
-    return sorted(files)
 
 
 def words(path: str) -> list[str]:
@@ -50,47 +29,71 @@ def split_of(path: str) -> str | None:
     return None
 
 
-def _is_split_word(name: str) -> bool:
-    return len(words(name)) == 1 and split_of(name) is not None
-
-
-def _is_coco(path: Path) -> bool:
-    """A file that was plainly meant to be COCO and does not parse is an error, not a file to pass over."""
-    if not _is_split_word(path.stem) and not re.search(rb'"\0*i\0*m\0*a\0*g\0*e\0*s\0*"', path.read_bytes()):
-        return False
-    text = read_text(path)
-    if text.lstrip().startswith('['):  # predictions, or another tool's format
-        return False
-    parts = parse(text, path, dict[str, msgspec.Raw])
-    labelled = b'{' in bytes(memoryview(parts.get('annotations', b''))[:200])  # an unlabelled test set is not
-    return labelled and {'images', 'categories'} <= parts.keys()
-
-
-def find_annotations(
-    root: Path, files: list[str], train: Path | None, val: Path | None
-) -> tuple[Path | None, Path | None]:
-    """The training and validation files, unless given. One of them may be missing."""
-    if train and val:
-        return train, val
-    found: dict[str | None, list[str]] = {split: [] for split in (*SPLIT_WORDS, None)}
-    for name in files:
-        if name.lower().endswith('.json') and root / name not in (train, val) and _is_coco(root / name):
-            found[split_of(name)].append(name)
-    if len(lone := sum(found.values(), [])) == 1 and not train:
-        *folders, name = lone[0].split('/')
-        if not split_of(name) and not any(map(_is_split_word, folders)):  # as in 'blood test/result.json'
-            found = {split: [] for split in found} | {None: lone}
-
-    def only(names: list[str]) -> Path | None:
-        names = [name for name in names if 'instances' in words(name)] or names  # beside keypoints or stuff
-        if len(names) > 1:
-            raise ValueError(f'{root} has several annotation files that could serve: {", ".join(names)}. {FLAGS}')
-        return root / names[0] if names else None
-
-    train, val = train or only(found['train'] or found[None]), val or only(found['val'] or found['test'])
+def find_annotations(root: Path, files: list[str], options: DataOptions) -> tuple[Path | None, Path | None]:
+    """The training and validation files that `options` call for. One of the two may be None."""
+    val = _named(root, options.val_ann)
+    val_is_enough = bool(options.scoring_only and options.classes and not options.holdout and not options.min_boxes)
+    if val and val_is_enough:
+        return None, val
+    train = None if val_is_enough else _named(root, options.train_ann)
+    if not (train and val):
+        given = {path.resolve() for path in (train, val) if path}
+        if val_is_enough and options.train_ann:
+            given.add((root / options.train_ann).resolve())
+        names = [name for name in files if name.lower().endswith('.json') and (root / name).resolve() not in given]
+        found = _by_split(root, names, may_be_lone=not options.train_ann, skip_broken=val_is_enough)
+        val_names = found['val'] or found['test']
+        if not (val_is_enough and val_names):
+            train = _named(root, options.train_ann) or _only(root, found['train'] or found[None])
+        val = val or _only(root, val_names)
+    if options.holdout and val and not train:
+        raise ValueError(f'{root} has no training file to hold images out of. {FLAGS}')
     if not train and not val:
         raise ValueError(
             f'{root} has no COCO annotation file: a .json with images, annotations and categories. '
             "Export your labels as COCO, or use a converter from MMDetection's tools/dataset_converters."
         )
-    return train, val
+    return train, None if options.holdout else val
+
+
+def _named(root: Path, name: str | Path | None) -> Path | None:
+    if name is None:
+        return None
+    for path in (root / name, Path(name).absolute()):
+        if path.is_file():
+            return path.parent.resolve() / path.name
+    raise ValueError(f'There is no annotation file {name}, neither in {root} nor in the current folder.')
+
+
+def _by_split(root: Path, names: list[str], may_be_lone: bool, skip_broken: bool) -> dict[str | None, list[str]]:
+    """A file that was plainly meant to be COCO and does not parse is an error, not a file to pass over.
+
+    With `skip_broken`, it stays a candidate instead, and so fails only if it is the one to be read.
+    """
+    candidates = []
+    for name in without_aliases(root, names):
+        try:
+            if (_is_split_word(Path(name).stem) or mentions_images(root / name)) and is_labelled_coco(root / name):
+                candidates.append(name)
+        except (ValueError, OSError):
+            if not skip_broken:
+                raise
+            candidates.append(name)
+    found: dict[str | None, list[str]] = {split: [] for split in (*SPLIT_WORDS, None)}
+    for name in candidates:
+        *folders, file_name = name.split('/')
+        names_a_split = split_of(file_name) or any(map(_is_split_word, folders))  # 'blood test/result.json' does not
+        is_lone = may_be_lone and len(candidates) == 1
+        found[None if is_lone and not names_a_split else split_of(name)].append(name)
+    return found
+
+
+def _is_split_word(name: str) -> bool:
+    return len(words(name)) == 1 and split_of(name) is not None
+
+
+def _only(root: Path, names: list[str]) -> Path | None:
+    names = [name for name in names if 'instances' in words(name)] or names  # beside keypoints or stuff
+    if len(names) > 1:
+        raise ValueError(f'{root} has several annotation files that could serve: {", ".join(names[:20])}. {FLAGS}')
+    return root / names[0] if names else None
