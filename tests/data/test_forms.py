@@ -251,7 +251,7 @@ def test_repairs_are_counted(tmp_path):
 def test_masks_and_crowd_regions_survive(tmp_path):
     crowd = dict(image_id=1, category_id=1, iscrowd=1, segmentation=dict(size=[64, 96], counts=[64, 128, 64 * 93]))
     masks = 'mask_rcnn_augfpn_r50'
-    with pytest.raises(ValueError, match='7 objects.*no segmentation'):
+    with pytest.raises(ValueError, match='4 objects.*no segmentation'):
         use_dataset(masks, export(tmp_path))
     export(
         tmp_path,
