@@ -17,8 +17,7 @@ from mmengine.runner import Runner
 
 from mmdet_augfpn.config import load_config, use_dataset
 from mmdet_augfpn.config.walking import sections
-from mmdet_augfpn.engine import device, with_amp
-from mmdet_augfpn.trained import read_checkpoint
+from mmdet_augfpn.engine import device, read_checkpoint, with_amp
 
 from .plain import from_stock_parts
 from .timing import medians, number, table
@@ -61,7 +60,7 @@ def steps(configs: dict[str, Config], checkpoint: Path | None, repeats: int, inf
         model = models[name] = MODELS.build(cfg.model)
         model.init_weights()
         if checkpoint:
-            weights, own = read_checkpoint(checkpoint)['state_dict'], model.state_dict()
+            weights, own = read_checkpoint(checkpoint).weights, model.state_dict()
             model.load_state_dict(
                 {k: v for k, v in weights.items() if k in own and v.shape == own[k].shape}, strict=False
             )

@@ -15,4 +15,5 @@ for stage in [_base_.model.train_cfg.rpn, *_base_.model.train_cfg.rcnn]:
 for stage in _base_.model.roi_head.bbox_head:
     stage.type = 'FastShared2FCBBoxHead'
 del stage
-default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'))
+auto_scale_lr = dict(enable=True, base_lr=_base_.optim_wrapper.optimizer.lr)
+default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'), warmup=dict(type='FitWarmupHook'))

@@ -11,3 +11,4 @@ model = dict(
     ),
     neck=dict(in_channels=[24, 32, 96, 1280]),
 )
+find_unused_parameters = True  # MobileNetV2 freezes its stages only after MMEngine has wrapped it for several ranks

@@ -32,4 +32,4 @@ param_scheduler = [
 ]
 train_cfg = dict(max_epochs=14, val_interval=2)
 default_hooks = dict(checkpoint=dict(max_keep_ckpts=2))
-auto_scale_lr = dict(base_batch_size=2)
+auto_scale_lr = dict(base_batch_size=2, base_lr=optim_wrapper['optimizer']['lr'])

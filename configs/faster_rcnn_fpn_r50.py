@@ -12,4 +12,5 @@ model = dict(
     ),
     train_cfg=dict(rpn=fast_targets, rcnn=fast_targets),
 )
-default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'))
+auto_scale_lr = dict(enable=True, base_lr=_base_.optim_wrapper.optimizer.lr)
+default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'), warmup=dict(type='FitWarmupHook'))

@@ -7,4 +7,5 @@ model = dict(
     neck=dict(type='AugFPN'),
     train_cfg=dict(assigner=dict(type='FastMaxIoUAssigner')),
 )
-default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'))
+auto_scale_lr = dict(enable=True, base_lr=_base_.optim_wrapper.optimizer.lr)
+default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'), warmup=dict(type='FitWarmupHook'))

@@ -26,4 +26,4 @@ model = dict(
 find_unused_parameters = False
 # The loss grows with the batch size, so the learning rate must not.
 auto_scale_lr = None
-default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'))
+default_hooks = dict(checkpoint=dict(type='SafeCheckpointHook'), warmup=dict(type='FitWarmupHook'))

@@ -2,6 +2,7 @@
 _base_ = 'yolo_crossgrid_mobilenetv2.py'
 
 model = dict(backbone=dict(frozen_stages=3, norm_eval=True))
+find_unused_parameters = True  # MobileNetV2 freezes its stages only after MMEngine has wrapped it for several ranks
 
 load = [dict(type='LoadImageFromFile'), dict(type='LoadAnnotations', with_bbox=True)]
 resize = dict(type='Resize', scale=(320, 240), keep_ratio=True)

@@ -8,7 +8,7 @@ import torch
 from helpers import ROOT, batch, total
 from mmdet.registry import MODELS
 
-from mmdet_augfpn.cli import build_parser
+from mmdet_augfpn.cli import parse
 from mmdet_augfpn.config import load_config
 
 PAGES = {
@@ -40,7 +40,7 @@ def test_commands_parse():
     ]
     assert len(lines) > 10
     for line in lines:
-        assert build_parser().parse_args(shlex.split(line, comments=True)[1:]).run
+        assert parse(shlex.split(line, comments=True)[1:]).run
 
 
 def test_links():

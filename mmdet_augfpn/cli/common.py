@@ -2,20 +2,70 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 from mmengine import Config, DictAction
 
-from ..config import PARTS, load_config, swap_with_report, use_dataset
+from ..config import PARTS, config_path, use_dataset
+from ..config.dataset import data_source
+from ..config.inference_settings import changed_test_settings
+from ..engine import Checkpoint, read_checkpoint
+from ..trained import config_for
 
 CONFIG_HELP = 'a path, the name of a zoo config, or mmdet::FOLDER/NAME.py'
 
 
 def add_config(parser: ArgumentParser, nargs: Any = None) -> None:
     parser.add_argument('config', nargs=nargs, help=CONFIG_HELP)
+    _add_options(parser)
+
+
+def _add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--cfg-options', nargs='+', action=DictAction, metavar='KEY=VALUE', help='override config values'
     )
+
+
+def add_checkpoint(parser: ArgumentParser, images: str = '') -> None:
+    """[CONFIG] CHECKPOINT and, given their usage, `images`. Only a look at the first path tells them apart."""
+    parser.usage = f'%(prog)s [CONFIG] CHECKPOINT {images}'.strip() + ' [options]'
+    about = 'the checkpoint carries its model; put CONFIG before it only if the model needs modules of your own'
+    parser.add_argument(
+        'paths', nargs='+', metavar='PATH', help=f'{about}. Images: files or folders' if images else about
+    )
+    parser.set_defaults(takes_images=bool(images))
+    _add_options(parser)
+
+
+def open_checkpoint(args: Namespace, **how: bool) -> tuple[Config, Checkpoint]:
+    """What `add_checkpoint` describes. Also sets `args.config` and `args.images`."""
+    args.config, rest = (args.paths[0], args.paths[1:]) if _is_config(args.paths) else (None, args.paths)
+    if not rest:
+        raise ValueError(f'{args.config} is a config. Name a checkpoint too.')
+    args.images = rest[1:]
+    if args.images and not args.takes_images:
+        raise ValueError(f'Expected [CONFIG] CHECKPOINT, but {args.images[0]} follows the checkpoint {rest[0]}.')
+    checkpoint = read_checkpoint(rest[0])
+    cfg = config_for(checkpoint, args.config, args.cfg_options, **how)
+    if checkpoint.config and (changed := changed_test_settings(cfg, checkpoint.config)):
+        print(f"In place of the checkpoint's test settings: {', '.join(changed)}.")
+    return cfg, checkpoint
+
+
+def _is_config(paths: list[str]) -> bool:
+    first, *rest = paths
+    if os.path.isfile(first) or '://' in first:
+        return first.endswith(('.py', '.json', '.yaml', '.yml'))
+    if first.endswith(('.pth', '.pt')):  # a checkpoint that is not there
+        return False
+    if os.path.isdir(first) and not any(path.endswith(('.pth', '.pt')) for path in rest):
+        raise ValueError(f'{first} is a folder. Name one of the checkpoints in it.')
+    return bool(config_path(first))
+
+
+def add_out(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument('-o', '--out', type=Path, help=f'default: work_dirs/{default}, numbered if that is taken')
 
 
 def add_data(parser: ArgumentParser, required: bool = False) -> None:
@@ -34,32 +84,20 @@ def add_parts(parser: ArgumentParser) -> None:
     )
 
 
-def add_run(parser: ArgumentParser) -> None:
+def add_run(parser: ArgumentParser, work_dir_help: str) -> None:
     add_data(parser)
     parser.add_argument('--augfpn', action='store_true', help="swap AugFPN in for the config's FPN")
-    parser.add_argument('--work-dir', help='where logs and checkpoints go (default: work_dirs/CONFIG)')
+    parser.add_argument('--work-dir', help=work_dir_help)
     parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
     parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help='set by the launcher')
 
 
 def with_data(cfg: Config, args: Namespace, **options: Any) -> Config:
-    if args.data is None:
-        if args.train_ann or args.val_ann:
+    """`cfg` on the data of --data, or on the data that it came from, as that is today."""
+    source = dict(root=args.data) if args.data else data_source(cfg)
+    named = {key: value for key in ('train_ann', 'val_ann') if (value := getattr(args, key))}
+    if source is None:
+        if named:
             raise ValueError('--train-ann and --val-ann go with --data DIR, which says where the images are.')
         return cfg
-    return use_dataset(cfg, args.data, train_ann=args.train_ann, val_ann=args.val_ann, **options)
-
-
-def run_config(args: Namespace, **data_options: Any) -> Config:
-    """The config that `add_config` and `add_run` describe."""
-    os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
-    cfg = load_config(args.config, args.cfg_options)
-    if args.augfpn:
-        cfg, report = swap_with_report(cfg)
-        print('\n'.join(report.lines))
-        cfg.setdefault('work_dir', f'work_dirs/{os.path.splitext(os.path.basename(args.config))[0]}_augfpn')
-    cfg = with_data(cfg, args, **data_options)
-    cfg.launcher = args.launcher
-    if args.work_dir:
-        cfg.work_dir = args.work_dir
-    return cfg
+    return use_dataset(cfg, **source | named | options)

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..config import load_config, swap_in_augfpn
-from ..config.walking import sections, type_of
-from ..engine import with_amp
+from ..config import load_config
+from ..engine import take_device, with_amp
 from ..experiments.compare import compare
+from ..experiments.contenders import like_against_like, with_its_swap
 from .common import add_config, add_data, with_data
 
 
@@ -19,20 +19,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('--holdout', action='store_true', help='score on a fifth of the training set, for tuning')
     parser.add_argument('--amp', action='store_true', help='mixed precision')
     parser.add_argument('--jobs', type=int, default=1, help='runs at a time (default: 1)')
+    parser.add_argument('--as-is', action='store_true', help='let the sides differ in load_from and faster modules')
 
 
 def run(args: Namespace) -> None:
     if args.seeds < 1 or args.jobs < 1:
         raise ValueError('--seeds and --jobs must be at least 1.')
+    print(take_device())
     stems = [Path(name).stem for name in args.config]
     names = stems if len(set(stems)) == len(stems) else args.config
     configs = {name: load_config(source, args.cfg_options) for name, source in zip(names, args.config)}
     if len(configs) == 1:
-        if not any(type_of(section) == 'FPN' for _, section in sections(configs[names[0]].model)):
-            raise ValueError(f'{names[0]} has no FPN to swap. Name a second config to compare it with.')
-        configs[f'{names[0]} + AugFPN'] = swap_in_augfpn(configs[names[0]])
+        configs = with_its_swap(*configs.popitem())
+    configs, notes = (configs, ['The configs were run as they are.']) if args.as_is else like_against_like(configs)
     for name, cfg in configs.items():
         cfg = with_data(cfg, args, min_boxes=args.min_boxes, holdout=args.holdout)
         configs[name] = with_amp(cfg) if args.amp else cfg
-    print(compare(configs, args.seeds, args.out, args.jobs))
+    print(compare(configs, args.seeds, args.out, args.jobs, notes))
     print(f'Wrote results.md, results.json and curves.png to {args.out}.')

@@ -1,25 +1,28 @@
 """Find objects in images; save pictures and JSON."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
-from ..config import load_config
-from ..trained import find_images, load_detector, save_detections
-from .common import add_config
+from ..engine import device, results_folder, take_device
+from ..trained import build_detector, find_images, save_detections
+from .common import add_checkpoint, add_out, open_checkpoint
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_config(parser)
-    parser.add_argument('checkpoint')
-    parser.add_argument('images', nargs='+', help='files or folders')
-    parser.add_argument('-o', '--out', type=Path, default=Path('work_dirs/detect'), help='default: work_dirs/detect')
+    add_checkpoint(parser, images='IMAGES...')
+    add_out(parser, 'detect')
     parser.add_argument('--min-score', type=float, default=0.3, help='default: 0.3')
 
 
 def run(args: Namespace) -> None:
+    print(take_device())
+    cfg, checkpoint = open_checkpoint(args)
+    if not args.images:
+        raise ValueError('Name the images, or their folders, after the checkpoint.')
     paths = find_images(args.images)
-    model = load_detector(load_config(args.config, args.cfg_options), args.checkpoint)
-    unreadable = save_detections(model, paths, args.out, args.min_score)
-    print(f'Wrote {len(paths) - len(unreadable)} pictures and detections.json to {args.out}.')
-    if unreadable:
-        raise ValueError(f'{len(unreadable)} of {len(paths)} images could not be read, such as {unreadable[0]}.')
+    model = build_detector(cfg, checkpoint).to(device())
+    with results_folder(args.out, 'detect') as results:
+        failures = save_detections(model, paths, results.scratch, args.min_score)
+    print(f'Wrote {len(paths) - len(failures)} pictures and detections.json to {results.folder}.')
+    if failures:
+        path, cause = failures[0]
+        raise ValueError(f'{len(failures)} of {len(paths)} images failed, such as {path}: {cause}')

@@ -3,18 +3,19 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..config import load_config
 from ..trained import export
-from .common import add_config
+from .common import add_checkpoint, open_checkpoint
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_config(parser)
-    parser.add_argument('checkpoint', type=Path)
+    add_checkpoint(parser)
     parser.add_argument('-o', '--out', type=Path, help='default: NAME_exported.pth beside the checkpoint')
 
 
 def run(args: Namespace) -> None:
-    out = args.out or args.checkpoint.with_stem(f'{args.checkpoint.stem}_exported')
-    export(load_config(args.config, args.cfg_options), args.checkpoint, out)
+    cfg, checkpoint = open_checkpoint(args)
+    source = Path(checkpoint.name)
+    beside = Path() if '://' in checkpoint.name else source.parent
+    out = args.out or beside / f'{source.stem}_exported{source.suffix}'
+    export(cfg, checkpoint, out)
     print(f'Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).')

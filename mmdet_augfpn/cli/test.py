@@ -1,37 +1,34 @@
 """Score a checkpoint on the validation data."""
 
+import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from mmdet.engine.hooks.utils import trigger_visualization_hook
-from mmdet.evaluation import DumpDetResults
 
-from ..engine import build_runner, with_tta
-from ..trained import classes_of, load_whole, read_checkpoint
-from .common import add_config, add_run, run_config
+from ..engine import take_device
+from ..trained import score
+from .common import add_checkpoint, add_run, open_checkpoint, with_data
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_config(parser)
-    parser.add_argument('checkpoint')
-    add_run(parser)
-    parser.add_argument('--out', help='dump the predictions to this .pkl file')
+    add_checkpoint(parser)
+    add_run(parser, "the log goes to a new folder in this one (default: the config's, or work_dirs/test)")
+    parser.add_argument('--out', type=Path, help='dump the predictions to this new .pkl file')
     parser.add_argument('--show', action='store_true', help='show the detections')
-    parser.add_argument('--show-dir', help='save pictures of the detections here, inside the work dir')
+    parser.add_argument('--show-dir', help="save pictures of the detections here, inside the log's folder")
     parser.add_argument('--wait-time', type=float, default=2, help='seconds that each picture is shown')
     parser.add_argument('--tta', action='store_true', help='test-time augmentation')
 
 
 def run(args: Namespace) -> None:
-    checkpoint = read_checkpoint(args.checkpoint)
-    cfg = run_config(args, classes=classes_of(checkpoint))
-    cfg.load_from = args.checkpoint
+    os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
+    print(take_device(), flush=True)
+    cfg, checkpoint = open_checkpoint(args, swap=args.augfpn, needs_data=not args.data)
+    knows_its_model = checkpoint.config is not None
+    cfg = with_data(cfg, args, scoring_only=True, classes=checkpoint.classes, keep_model=knows_its_model)
+    cfg.launcher, cfg.work_dir = args.launcher, args.work_dir or cfg.get('work_dir') or 'work_dirs/test'
     if args.show or args.show_dir:
+        cfg.setdefault('default_hooks', {}).setdefault('visualization', dict(type='DetVisualizationHook'))
         cfg = trigger_visualization_hook(cfg, args)
-    runner = build_runner(with_tta(cfg) if args.tta else cfg, 'test')
-    model = runner.model
-    while hasattr(model, 'module'):  # inside the wrappers for ranks and for augmentation
-        model = model.module
-    load_whole(model, checkpoint)
-    if args.out:
-        runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=args.out))
-    runner.test()
+    score(cfg, checkpoint, tta=args.tta, predictions=args.out)

@@ -1,29 +1,37 @@
 """Train a detector."""
 
+import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from ..engine import build_runner, resuming, with_amp
-from .common import add_config, add_run, run_config
+from ..config import load_config, swap_with_report
+from ..engine import take_device, train, with_amp
+from .common import add_config, add_run, with_data
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
-    add_run(parser)
+    add_run(parser, 'for logs and checkpoints (default: work_dirs/CONFIG, numbered if that is taken)')
     parser.add_argument('--amp', action='store_true', help='mixed precision: float16 on a GPU, bfloat16 on the CPU')
     parser.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate to the batch size')
-    parser.add_argument('--resume', nargs='?', const='auto', help="from this checkpoint, or the work dir's latest")
+    parser.add_argument('--resume', nargs='?', const='auto', help="from this checkpoint, or this run's latest")
 
 
 def run(args: Namespace) -> None:
-    cfg = run_config(args)
-    if args.amp:
-        cfg = with_amp(cfg)
-    if args.auto_scale_lr:
-        if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
-            raise ValueError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.')
-        cfg.auto_scale_lr.enable = True
-    if args.resume == 'auto':
-        cfg = resuming(cfg)
-    elif args.resume:
-        cfg.resume, cfg.load_from = True, args.resume
-    build_runner(cfg, 'train').train()
+    os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
+    print(take_device(), flush=True)
+    options = args.cfg_options or {}
+    cfg = load_config(args.config, options)
+    if args.augfpn:
+        cfg, report = swap_with_report(cfg)
+        print(*report.lines, sep='\n')
+        cfg.work_dir, cfg.resume = f'work_dirs/{Path(cfg.filename).stem}_augfpn', options.get('resume', False)
+    cfg = with_data(cfg, args)
+    cfg.launcher = args.launcher
+    train(
+        with_amp(cfg) if args.amp else cfg,
+        work_dir=args.work_dir or options.get('work_dir'),
+        resume=True if args.resume == 'auto' else args.resume or False,
+        scale_lr=args.auto_scale_lr or bool(options.get('auto_scale_lr.enable')),
+        as_written=load_config(args.config),
+    )

@@ -6,7 +6,9 @@ from copy import deepcopy
 from pathlib import Path
 
 import mmdet
-from mmengine import Config
+from mmengine import Config, load
+
+from .text import TextConfig
 
 _PACKAGE = Path(__file__).parents[1]
 ZOO = _PACKAGE / 'zoo' if (_PACKAGE / 'zoo').is_dir() else _PACKAGE.parent / 'configs'  # a wheel, or a checkout
@@ -24,14 +26,26 @@ def config_path(name: str | Path) -> Path:
     raise FileNotFoundError(f'There is no config {name}. Give a path, mmdet::FOLDER/NAME.py, or one of: {zoo}.')
 
 
+def is_ready_made(config: Config | str | Path) -> bool:
+    """Whether this names a config of our zoo or of MMDetection's, rather than one of the user's."""
+    if isinstance(config, Config):
+        return False
+    path = config_path(config)
+    ours = {model['Name'] for model in load(ZOO / 'metafile.yml')['Models']}  # users keep theirs beside these
+    return str(config).startswith('mmdet::') or (path.parent.samefile(ZOO) and path.stem in ours)
+
+
 @contextmanager
 def config_errors(name: object) -> Iterator[None]:
     """Turns what MMEngine raises for a mistyped config into a ValueError that names it."""
     try:
         yield
-    except (SyntaxError, NameError, KeyError, TypeError, ImportError) as error:
-        cause = f' ({error.__cause__})' if error.__cause__ else ''
-        raise ValueError(f'In the config {name}: {type(error).__name__}: {error}{cause}') from error
+    except (SyntaxError, NameError, KeyError, TypeError, IndexError, ImportError) as error:
+        cause: BaseException = error
+        while isinstance(cause, ImportError) and isinstance(cause.__context__, ImportError):
+            cause = cause.__context__  # MMEngine blames the path, whatever the module itself failed to import
+        place = f'the config {name}' if name else 'the config'
+        raise ValueError(f'In {place}: {type(cause).__name__}: {cause}') from error
 
 
 def load_config(source: Config | str | Path, options: dict | None = None) -> Config:
@@ -40,11 +54,13 @@ def load_config(source: Config | str | Path, options: dict | None = None) -> Con
         cfg = deepcopy(source) if isinstance(source, Config) else Config.fromfile(config_path(source))
         if options:
             cfg.merge_from_dict(options)
+    object.__setattr__(cfg, '__class__', TextConfig)  # `Config.fromfile` makes a plain `Config`, also for a subclass
     return cfg
 
 
 def import_plugin(cfg: Config) -> None:
-    """Adds this package to `custom_imports`, after those that are there."""
+    """Adds this package to `custom_imports`, after those that are there, and lets its registered names be found."""
+    cfg.default_scope = cfg.get('default_scope') or 'mmdet'  # pure-Python configs have none
     custom = dict(cfg.get('custom_imports') or {})
     imports = custom.get('imports') or []
     imports = [imports] if isinstance(imports, str) else imports

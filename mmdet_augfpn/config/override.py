@@ -1,7 +1,6 @@
 """Writes a config as a short override on its base."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,7 @@ from mmengine import Config
 
 from ..files import refuse_existing, write_whole
 from .finding import STOCK, config_path, load_config
-
-_WIDTH = 100
+from .text import is_name, source_of
 
 
 def write_override(path: Path, base: str | Path, cfg: Config, comment: list[str]) -> None:
@@ -28,7 +26,7 @@ def write_override(path: Path, base: str | Path, cfg: Config, comment: list[str]
     edits: list[str] = []
     changes = _difference(load_config(base).to_dict(), cfg.to_dict(), '_base_', edits)
     lines = [f'# {line}'.replace('{{', '{ {') for text in comment for line in text.splitlines()]
-    lines += [f'_base_ = {_source(name)}', '', *(f'{key} = {_source(value)}' for key, value in changes.items())]
+    lines += [f'_base_ = {source_of(name)}', '', *(f'{key} = {source_of(value)}' for key, value in changes.items())]
     write_whole(path, '\n'.join(lines + edits) + '\n')
 
 
@@ -42,44 +40,32 @@ def _difference(base: dict, new: dict, path: str, edits: list[str]) -> dict:
         old = base.get(key)
         if key in base and old == value:
             continue
-        if isinstance(value, list) and (small := _assignments(old, value, f'{path}.{key}')):
+        if isinstance(value, list) and (small := _assignments(old, value, path + _access(key))):
             edits += small
         elif _extends(old, value):
-            if inner := _difference(old, value, f'{path}.{key}', edits):  # type: ignore[arg-type]
+            if inner := _difference(base[key], value, path + _access(key), edits):
                 changes[key] = inner
         else:
-            changes[key] = dict(_delete_=True, **value) if isinstance(value, dict) and key in base else value
+            changes[key] = {'_delete_': True, **value} if isinstance(value, dict) and key in base else value
     return changes
 
 
-def _extends(old: Any, new: Any) -> bool:
+def _access(key: object) -> str:
+    return f'.{key}' if is_name(key) else f'[{source_of(key)}]'
+
+
+def _extends(old: object, new: object) -> bool:
     return isinstance(old, dict) and isinstance(new, dict) and old.keys() <= new.keys()
 
 
-def _assignments(old: Any, new: Any, path: str) -> list[str]:
+def _assignments(old: object, new: list, path: str) -> list[str]:
     """Statements that turn the list `old` into `new`; none if the two differ in length."""
     if not isinstance(old, list) or len(old) != len(new) or not all(map(_extends, old, new)):
         return []
 
     def walk(old: Any, new: Any, path: str) -> list[str]:
         if not _extends(old, new):
-            return [] if old == new else [f'{path} = {_source(new)}']
-        steps = {key: f'.{key}' if str(key).isidentifier() else f'[{_source(key)}]' for key in new}
-        return [line for key, step in steps.items() for line in walk(old.get(key, ...), new[key], path + step)]
+            return [] if old == new else [f'{path} = {source_of(new)}']
+        return [line for key in new for line in walk(old.get(key, ...), new[key], path + _access(key))]
 
     return [line for index, pair in enumerate(zip(old, new)) for line in walk(*pair, f'{path}[{index}]')]
-
-
-def _source(value: Any, indent: str = '') -> str:
-    """Python for a value, on one line where that is short."""
-    inner = indent + '    '
-    if isinstance(value, dict) and all(str(key).isidentifier() for key in value):
-        start, items, end = 'dict(', [f'{key}={_source(item, inner)}' for key, item in value.items()], ')'
-    elif isinstance(value, list):
-        start, items, end = '[', [_source(item, inner) for item in value], ']'
-    else:  # MMEngine would fill in {{...}} even inside a string
-        return re.sub(r'\{(?=\{)', r'\\x7b', repr(value))
-    line = start + ', '.join(items) + end
-    if '\n' not in line and len(inner + line) <= _WIDTH:
-        return line
-    return start + ''.join(f'\n{inner}{item},' for item in items) + f'\n{indent}{end}'

@@ -9,13 +9,16 @@ from mmdet.models.detectors import SingleStageDetector
 from mmdet.registry import MODELS
 from mmengine import Config
 
+from ..models.necks import AugFPN
 from .accelerate import accelerate, pools_by_roi_align
 from .finding import import_plugin, load_config
 from .swap_report import Report
-from .walking import sections, type_of
+from .walking import detector_of, sections, type_of
 
 PARTS = ('rfa', 'srs', 'cs', 'fast')
 """Residual Feature Augmentation, Soft RoI Selection, Consistent Supervision, and the faster modules."""
+
+POOL_RATIOS = signature(AugFPN).parameters['pool_ratios'].default
 
 SUPERVISED_HEADS = dict(
     StandardRoIHead='ConsistentSupervisionRoIHead',
@@ -26,7 +29,7 @@ SUPERVISED_HEADS = dict(
 
 
 def swap_in_augfpn(cfg: Config | str | Path, parts: Collection[str] = PARTS) -> Config:
-    """A copy of `cfg` with each of `parts` (see `PARTS`) applied where it fits.
+    """A copy of `cfg` with each of `parts` (see `PARTS`) applied where it fits, and without its run's folder.
 
     Raises:
         ValueError: The model has no FPN.
@@ -39,7 +42,7 @@ def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -
         raise ValueError(f'Unknown parts {sorted(unknown)}; choose among {", ".join(PARTS)}.')
     cfg, report = load_config(cfg), Report()
     model = cfg.get('model') or {}
-    detector = model.get('detector', model)  # trackers and semi-supervised models wrap one
+    detector = detector_of(model)
     necks = detector.get('neck') or {}
     neck = necks[0] if isinstance(necks, list | tuple) else necks.get('necks', [necks])[0]
     if type_of(neck) not in ('FPN', 'AugFPN'):
@@ -48,19 +51,30 @@ def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -
     supervised = 'cs' in parts and _supervise(model, detector, report)
     if type_of(neck) == 'FPN' and 'rfa' in parts:
         report.retype('rfa', 'neck', neck, 'AugFPN')
+    elif 'rfa' in parts and not neck.get('pool_ratios', POOL_RATIOS):
+        report.change('rfa', 'neck', neck, pool_ratios=POOL_RATIOS)
     elif type_of(neck) == 'FPN' and supervised:
         report.retype('cs', 'neck', neck, 'AugFPN', pool_ratios=())
     if supervised and isinstance(necks, list | tuple):
         detector['neck'] = dict(type='ChainedNecks', necks=necks)
     if 'srs' in parts:
-        _soften(detector, report, from_fpn=bool(cfg.get('load_from')))
+        _soften(detector, neck['num_outs'], report, from_fpn=bool(cfg.get('load_from')))
     if 'fast' in parts:
         accelerate(detector, report)
     import_plugin(cfg)
+    _leave_the_run(cfg)
     return cfg, report
 
 
-def _soften(detector: Any, report: Report, from_fpn: bool) -> None:
+def _leave_the_run(cfg: Config) -> None:
+    """The new model is a new run. Every dumped config names the folder of the old one."""
+    if cfg.get('work_dir'):
+        cfg.work_dir = None
+    if cfg.get('resume'):
+        cfg.resume = False
+
+
+def _soften(detector: Any, levels: int, report: Report, from_fpn: bool) -> None:
     for name in ('bbox_roi_extractor', 'mask_roi_extractor'):
         for path, extractor in sections((detector.get('roi_head') or {}).get(name), f'roi_head.{name}'):
             if 'roi_layer' not in extractor or type_of(extractor) == 'SoftRoIExtractor':
@@ -69,12 +83,14 @@ def _soften(detector: Any, report: Report, from_fpn: bool) -> None:
                 report.leave(path, f'{type_of(extractor)} has its own way to combine levels')
             elif not pools_by_roi_align(extractor):
                 report.leave(path, 'Soft RoI Selection needs average RoIAlign')
-            elif len(extractor['featmap_strides']) == 1:
+            elif min(levels, len(extractor['featmap_strides'])) == 1:
                 report.leave(path, 'it reads one level')
             else:
-                report.retype(
-                    'srs', path, extractor, 'SoftRoIExtractor', **(dict(start_as_fpn=True) if from_fpn else {})
-                )
+                report.retype('srs', path, extractor, 'SoftRoIExtractor')
+                if from_fpn:
+                    extractor['start_as_fpn'] = True
+                if levels < len(extractor['featmap_strides']):  # the stock extractor passes over the rest
+                    report.change('srs', path, extractor, featmap_strides=extractor['featmap_strides'][:levels])
                 if not extractor['roi_layer'].get('sampling_ratio'):
                     report.leave(
                         f'{path}.roi_layer', "sampling_ratio=0 suits trained weights; the authors' 2 is faster"

@@ -18,6 +18,11 @@ class Report:
         self.lines.append(f'changed {path or "model"}: {type_of(section)} -> {new_type}')
         section.update(type=new_type, **options)
 
+    def change(self, part: str, path: str, section: Any, **options: object) -> None:
+        self.applied.add(part)
+        self.lines += [f'changed {path}.{key}: {section[key]} -> {value}' for key, value in options.items()]
+        section.update(options)
+
     def leave(self, path: str, reason: str) -> None:
         self.lines.append(f'left {path or "model"}: {reason}')
 

@@ -1,6 +1,8 @@
 """A run: its folder, its device, its runner and its checkpoints."""
 
-from .checkpoints import SafeCheckpointHook
-from .running import build_runner, device, resuming, with_amp, with_tta
+from .checkpoint_file import Checkpoint, read_checkpoint
+from .devices import device, take_device, with_amp
+from .results_folder import results_folder
+from .training import train
 
-__all__ = ['SafeCheckpointHook', 'build_runner', 'device', 'resuming', 'with_amp', 'with_tta']
+__all__ = ['Checkpoint', 'device', 'read_checkpoint', 'results_folder', 'take_device', 'train', 'with_amp']

@@ -1,52 +1,54 @@
 """Trains several configs under the same seeds, and says whether they differ by more than the noise."""
 
 import json
-import re
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import torch
 from mmengine import Config
 from scipy import stats
 from tqdm import tqdm
 
 from ..config import load_config
+from ..engine import results_folder
 from ..files import write_whole
 from ..pictures.curves import plot_curves
-from .runs import METRICS, run_key, run_once
+from ..tables import as_text, markdown_table
+from .run_key import run_key
+from .runs import METRICS, run_all
 
 
-def compare(configs: dict[str, Config], seeds: int, out: Path, jobs: int = 1) -> str:
+def compare(configs: dict[str, Config], seeds: int, out: Path, jobs: int = 1, notes: Sequence[str] = ()) -> str:
     """Writes results.md, results.json and curves.png, and returns the table. The first config is the baseline."""
     for name, cfg in configs.items():
-        _check_scoring(name, cfg.val_evaluator)
-    tasks = {}
+        _check_scoring(name, cfg.get('val_evaluator'))
+    folders, tasks = {}, {}
     for seed in range(seeds):
         for name, cfg in configs.items():
             seeded = load_config(cfg, {'randomness.seed': seed, 'work_dir': None, 'resume': False})
-            tasks[name, seed] = seeded.to_dict(), out.absolute() / 'runs' / f'{run_key(seeded)}_seed{seed}'
+            seeded.val_evaluator.pop('outfile_prefix', None)  # every run would write to that one file
+            folder = folders[name, seed] = out.absolute() / 'runs' / f'{run_key(seeded)}_seed{seed}'
+            tasks[folder] = seeded.to_dict(), folder
     print(f'Logs and checkpoints are under {out / "runs"}.')
+    results = dict(iter(tqdm(run_all(list(tasks.values()), jobs), 'Runs', len(tasks), unit='run')))
     runs: dict[str, list[dict]] = {name: [] for name in configs}
-    threads = [max(1, torch.get_num_threads() // jobs)] * len(tasks)
-    with ProcessPoolExecutor(jobs, get_context('spawn')) as pool:
-        results = (pool.map if jobs > 1 else map)(run_once, *zip(*tasks.values()), threads)  # type: ignore[operator]
-        for ((name, seed), (_, folder)), result in zip(tasks.items(), tqdm(results, 'Runs', len(tasks), unit='run')):
-            runs[name].append(dict(seed=seed, folder=str(folder), **result))
+    for (name, seed), folder in folders.items():
+        runs[name].append(dict(seed=seed, folder=str(folder), **results[folder]))
 
     baseline = next(iter(runs.values()))
     report = {name: _summary(own, None if own is baseline else baseline) for name, own in runs.items()}
-    table = _table(report)
-    write_whole(out / 'results.json', json.dumps(report, indent=1))
-    write_whole(out / 'results.md', table)
-    plot_curves(runs, out / 'curves.png')
+    table = _table(report) + ''.join(f'- {as_text(note)}\n' for note in notes)
+    with results_folder(out, 'compare') as written:
+        write_whole(written.scratch / 'results.json', json.dumps(report, indent=1))
+        write_whole(written.scratch / 'results.md', table)
+        plot_curves(runs, written.scratch / 'curves.png')
     return table
 
 
-def _check_scoring(name: str, evaluator: dict) -> None:
+def _check_scoring(name: str, evaluator: dict | None) -> None:
     """Before any training: will there be an AP to compare?"""
+    if not evaluator:
+        raise ValueError(f'{name} has no val_dataloader, so there is nothing to compare.')
     metrics = np.atleast_1d(evaluator.get('metric', 'bbox'))
     if not {'bbox', 'segm'} & set(metrics) or any(map(evaluator.get, ('prefix', 'metric_items', 'format_only'))):
         raise ValueError(f"{name}: val_evaluator needs metric 'bbox' or 'segm' under its usual names.")
@@ -82,31 +84,33 @@ def _summary(runs: list[dict], baseline: list[dict] | None) -> dict:
 
 
 def _table(report: dict[str, dict]) -> str:
-    names = [re.sub(r'([\\|*<>\[\]`])', r'\\\1', ' '.join(name.split())) for name in report]
-    rows = [
-        ['Config', *METRICS, 'AP difference (95% interval)', 'Step, ms', 'Parameters'],
-        ['---'] * (len(METRICS) + 4),
-    ]
-    verdicts = []
-    for name, summary in zip(names, report.values()):
-        cells = [
-            '-' if mean is None else f'{mean:.1f}' + ('' if std is None else f' ± {std:.1f}')
-            for mean, std in zip(summary['mean'].values(), summary['std'].values())
-        ]
-        versus = 'baseline'
-        if difference := summary['difference']:
-            versus = f'{difference["mean"]:+.1f}'
-            if not difference['interval']:
-                verdicts.append(f'{name}: one seed cannot tell a difference from the noise.')
-            else:
-                versus += ' ({:+.1f} to {:+.1f})'.format(*difference['interval'])
-                side = 'better' if difference['mean'] > 0 else 'worse'
-                verdict = (
-                    f'is {side} than {names[0]}' if difference['beyond_noise'] else f'is within the noise of {names[0]}'
-                )
-                verdicts.append(f'{name} {verdict}.')
-        step = f'{1000 * summary["step_seconds"]:.0f}' if summary['step_seconds'] else '-'
-        rows.append([name, *cells, versus, step, f'{summary["parameters"] / 1e6:.2f} M'])
-    lines = [f'| {" | ".join(row)} |' for row in rows]
-    note = f'Mean ± standard deviation over {len(summary["runs"])} paired seeds. Parameters leave out auxiliary heads.'
-    return '\n'.join([*lines, '', note, '', *(f'- {verdict}' for verdict in verdicts), ''])
+    names = list(map(as_text, report))
+    header = ['Config', *METRICS, 'AP difference (95% interval)', 'Step, ms', 'Parameters']
+    rows = [[name, *_cells(summary)] for name, summary in zip(names, report.values())]
+    differences = [summary['difference'] for summary in report.values()]
+    verdicts = [f'- {_verdict(name, names[0], one)}\n' for name, one in zip(names[1:], differences[1:])]
+    seeds = len(next(iter(report.values()))['runs'])
+    note = f'Mean ± standard deviation over {seeds} paired seeds. Parameters leave out auxiliary heads.'
+    return f'{markdown_table(header, rows)}\n{note}\n\n{"".join(verdicts)}'
+
+
+def _cells(summary: dict) -> list[str]:
+    cells = []
+    for mean, std in zip(summary['mean'].values(), summary['std'].values()):
+        spread = '' if std is None else f' ± {std:.1f}'
+        cells.append('-' if mean is None else f'{mean:.1f}{spread}')
+    versus = 'baseline'
+    if difference := summary['difference']:
+        versus = f'{difference["mean"]:+.1f}'
+        if difference['interval']:
+            versus += ' ({:+.1f} to {:+.1f})'.format(*difference['interval'])
+    step = f'{1000 * summary["step_seconds"]:.0f}' if summary['step_seconds'] else '-'
+    return [*cells, versus, step, f'{summary["parameters"] / 1e6:.2f} M']
+
+
+def _verdict(name: str, baseline: str, difference: dict) -> str:
+    if not difference['interval']:
+        return f'{name}: one seed cannot tell a difference from the noise.'
+    if not difference['beyond_noise']:
+        return f'{name} is within the noise of {baseline}.'
+    return f'{name} is {"better" if difference["mean"] > 0 else "worse"} than {baseline}.'

@@ -1,37 +1,28 @@
-"""One training run whose result is kept, so that it is never repeated."""
+"""Training runs whose results are kept, so that none is repeated."""
 
-import hashlib
 import json
+import signal
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from multiprocessing import active_children, get_context
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock
 from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmengine.utils import import_modules_from_strings
 
 from ..config import load_config
-from ..config.walking import sections
-from ..engine import build_runner, resuming
+from ..engine import take_device, train
 from ..files import write_whole
+from ..models import is_auxiliary
 
 METRICS = {'AP': 'mAP', 'AP50': 'mAP_50', 'APs': 'mAP_s', 'APm': 'mAP_m', 'APl': 'mAP_l'}
-
-
-def run_key(cfg: Config) -> str:
-    """Changes with the config, the prepared annotations (which hold a digest of their images) and `load_from`."""
-    settings = cfg.to_dict()
-    for _, section in sections(settings):
-        for key in {'ann_file', 'load_from'} & section.keys():
-            if Path(section[key] or '').is_file():
-                section[key] = hashlib.sha256(Path(section[key]).read_bytes()).hexdigest()
-    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=repr).encode()).hexdigest()[:12]
 
 
 def scores(metrics: dict) -> dict[str, float | None]:
@@ -52,6 +43,8 @@ def output_to(path: Path) -> Iterator[None]:
 class _Recorder(Hook):
     """Times the steps and keeps the validation scores in a file, which outlives an interruption."""
 
+    priority = 'HIGHEST'
+
     def __init__(self, curve_file: Path) -> None:
         self.curve_file, self.seconds = curve_file, list[float]()
         self.curve: dict[str, dict] = json.loads(curve_file.read_text()) if curve_file.exists() else {}
@@ -69,27 +62,47 @@ class _Recorder(Hook):
         write_whole(self.curve_file, json.dumps(self.curve))
 
 
-def run_once(settings: dict, folder: Path, threads: int | None = None) -> dict:
+def run_all(tasks: Sequence[tuple[dict, Path]], jobs: int) -> Iterator[tuple[Path, dict]]:
+    """`run_once` for each task, `jobs` at a time. An error or Ctrl-C stops those under way, and starts no other."""
+    if jobs == 1:
+        yield from ((folder, run_once(settings, folder)) for settings, folder in tasks)
+        return
+    waiting, running, others = list(tasks), dict[Future, Path](), set(active_children())
+    threads = max(1, torch.get_num_threads() // jobs)
+    with ProcessPoolExecutor(jobs, get_context('spawn'), _start_worker, (threads,)) as pool:
+        try:
+            while waiting or running:
+                while waiting and len(running) < jobs:  # one by one: the pool would not give back what it has queued
+                    settings, folder = waiting.pop(0)
+                    running[pool.submit(run_once, settings, folder)] = folder
+                for done in wait(running, return_when=FIRST_COMPLETED).done:
+                    yield running.pop(done), done.result()
+        except BaseException:
+            for worker in set(active_children()) - others:
+                worker.terminate()
+            raise
+
+
+def _start_worker(threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command stops its workers itself
+    torch.set_num_threads(threads)
+    take_device()
+
+
+def run_once(settings: dict, folder: Path) -> dict:
     """Trains in `folder`, or goes on from its last checkpoint, or returns the result that is there."""
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / 'lock'):
-        if not (folder / 'result.json').exists():
-            if threads:
-                torch.set_num_threads(threads)
-            with output_to(folder / 'console.log'):
-                write_whole(folder / 'result.json', json.dumps(_train(Config(settings), folder)))
+    if not (folder / 'result.json').exists():
+        with output_to(folder / 'console.log'):
+            write_whole(folder / 'result.json', json.dumps(_train(load_config(Config(settings)), folder)))
     return json.loads((folder / 'result.json').read_text())
 
 
 def _train(cfg: Config, folder: Path) -> dict:
-    cfg = load_config(cfg, {'work_dir': str(folder), 'experiment_name': folder.name})
     import_modules_from_strings(**cfg.custom_imports)  # a worker process has not read the config's file
-    if cfg.get('visualizer'):
-        cfg.visualizer.name = folder.name  # MMEngine would hand back the previous run's
-    runner, recorder = build_runner(resuming(cfg), 'train'), _Recorder(folder / 'curve.json')
-    runner.register_hook(recorder, 'HIGHEST')
+    recorder = _Recorder(folder / 'curve.json')
     try:
-        runner.train()
+        runner = train(cfg, folder, resume=True, hooks=[recorder])
     except FloatingPointError as error:
         raise FloatingPointError(f'In the run {folder}: {error}') from None
     if str(runner.iter) not in recorder.curve:
@@ -98,5 +111,5 @@ def _train(cfg: Config, folder: Path) -> dict:
         scores={name: recorder.curve[str(runner.iter)][name] for name in METRICS},
         curve=list(recorder.curve.values()),
         step_seconds=statistics.median(recorder.seconds) if recorder.seconds else None,
-        parameters=sum(p.numel() for name, p in runner.model.named_parameters() if 'aux_' not in name),
+        parameters=sum(p.numel() for name, p in runner.model.named_parameters() if not is_auxiliary(name)),
     )

@@ -19,8 +19,9 @@ from tqdm import tqdm
 
 from ..config import swap_with_report
 from ..config.finding import STOCK
-from ..config.walking import sections, type_of
+from ..config.walking import detector_of, sections, type_of
 from ..files import write_whole
+from ..tables import markdown_table
 
 OUTCOMES = ('all parts', 'neck at least', 'stock does not build', 'failed')
 
@@ -41,7 +42,7 @@ def sweep(pattern: str, out: Path) -> list[dict]:
                 swapped, report = swap_with_report(stock)
             except (ValueError, ImportError, OSError, KeyError, SyntaxError):  # no FPN, or a config that does not load
                 continue
-            two_stage = 'roi_head' in stock.model.get('detector', stock.model)
+            two_stage = 'roi_head' in detector_of(stock.model)
             whole = report.applied >= ({'rfa', 'srs', 'cs'} if two_stage else {'rfa', 'cs'})
             record = dict(config=path.relative_to(STOCK).as_posix(), outcome=OUTCOMES[not whole], left=report.left)
             if error := _error(_build, swapped):
@@ -126,6 +127,5 @@ def _table(records: list[dict]) -> str:
     for record in records:
         families[record['config'].split('/')[0]][record['outcome']] += 1
     families['**all**'] = Counter(record['outcome'] for record in records)
-    rows = [['Family', *OUTCOMES], ['---'] * (1 + len(OUTCOMES))]
-    rows += [[name, *(str(counts[outcome] or '') for outcome in OUTCOMES)] for name, counts in families.items()]
-    return ''.join(f'| {" | ".join(row)} |\n' for row in rows)
+    rows = [[name, *(str(counts[outcome] or '') for outcome in OUTCOMES)] for name, counts in families.items()]
+    return markdown_table(['Family', *OUTCOMES], rows)

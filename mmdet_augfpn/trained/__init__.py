@@ -1,17 +1,19 @@
-"""What is done with a trained model: load it, run it, upgrade it, export it."""
+"""A checkpoint, and what is done with one: load it, score it, run it, upgrade it, export it."""
 
 from .convert import export, upgrade
 from .detect import find_images
-from .loading import classes_of, load_detector, load_whole, read_checkpoint
-from .report import save_detections
+from .detections_file import save_detections
+from .detector import build_detector, load_detector
+from .model_config import config_for
+from .scoring import score
 
 __all__ = [
-    'classes_of',
+    'build_detector',
+    'config_for',
     'export',
     'find_images',
     'load_detector',
-    'load_whole',
-    'read_checkpoint',
     'save_detections',
+    'score',
     'upgrade',
 ]

@@ -1,18 +1,24 @@
 """Rewrites checkpoints."""
 
-import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine import Config
 
 from ..config import PARTS, load_config, write_override
+from ..config.finding import is_ready_made
+from ..config.registered import own_types
 from ..config.swap import swap_with_report
 from ..config.swap_report import Report
-from ..files import refuse_existing, whole_file
-from .loading import build_detector, read_checkpoint
+from ..engine import Checkpoint, read_checkpoint
+from ..engine.checkpoint_file import write_checkpoint
+from ..files import refuse_existing
+from ..models import is_auxiliary
+from .detector import build_detector
+from .model_config import config_for
+from .stored_config import NeedsConfig, stored_sections
 
 
 def upgrade(
@@ -21,27 +27,45 @@ def upgrade(
     """Writes `out`/augfpn.py and augfpn.pth: an AugFPN model that starts with the FPN model's detections."""
     config_file, weights_file = out / 'augfpn.py', out.absolute() / 'augfpn.pth'
     refuse_existing(config_file, weights_file)
-    source, cfg = read_checkpoint(checkpoint), load_config(config, options)
-    cfg.model = build_detector(cfg, source).cfg.model  # fails unless the two fit; has the checkpoint's classes
-    cfg.load_from = str(weights_file)
+    source = read_checkpoint(checkpoint)
+    cfg = config_for(source, config, options)
+    model = build_detector(cfg, source).cfg.model  # fails unless the weights are all there
+    if source.config and is_ready_made(config):
+        cfg = load_config(_recipe_around(cfg, config, source), options)
+        model.train_cfg = model.get('train_cfg') or cfg.model.get('train_cfg')
+    cfg.model, cfg.load_from = model, str(weights_file)
     cfg, report = swap_with_report(cfg, parts)
-    model = build_detector(cfg, source)  # the new modules fill in their own weights as they load
-    with whole_file(weights_file) as partial:
-        _save(model, model.state_dict(), partial)
+    upgraded = build_detector(cfg, source)  # the new parts start from the FPN as they load
+    _save(upgraded, upgraded.state_dict(), weights_file, {})
+    try:
         write_override(config_file, config, cfg, report.left)
+    except BaseException:
+        weights_file.unlink()
+        raise
     return report
 
 
-def export(config: Config | str | Path, checkpoint: str | Path, out: Path) -> None:
+def _recipe_around(own: Config, zoo_name: str | Path, checkpoint: Checkpoint) -> Config:
+    """The zoo's way to train, on the checkpoint's data and at its input size."""
+    recipe = load_config(zoo_name)
+    recipe.update({key: own[key] for key in ('test_dataloader', 'test_evaluator') if key in own})
+    with suppress(NeedsConfig):
+        recipe.update(stored_sections(checkpoint, 'train_dataloader', 'val_dataloader', 'val_evaluator'))
+    return recipe
+
+
+def export(cfg: Config, checkpoint: Checkpoint, out: Path) -> None:
     """Writes the weights that inference needs: no auxiliary heads, no optimiser state, no training log."""
+    if out.suffix.lower() in ('.onnx', '.safetensors', '.engine', '.tflite', '.torchscript'):
+        raise ValueError(f'export writes a PyTorch checkpoint, so {out} would be misnamed. End the name with .pth.')
     refuse_existing(out)
-    model = build_detector(load_config(config), read_checkpoint(checkpoint))
+    model = build_detector(cfg, checkpoint)
     weights = model.state_dict()
-    for name in [name for name in weights if re.search(r'\baux_(bbox|mask)_head\.', name)]:
+    for name in list(filter(is_auxiliary, weights)):
         del weights[name]
-    with whole_file(out) as partial:
-        _save(model, weights, partial)
+    _save(model, weights, out, dict(written=checkpoint.stamp.get('written', '')))
 
 
-def _save(model: Any, weights: dict, path: Path) -> None:
-    torch.save(dict(meta=dict(dataset_meta=model.dataset_meta, cfg=model.cfg.pretty_text), state_dict=weights), path)
+def _save(model: Any, weights: dict, path: Path, stamp: dict) -> None:
+    stamp = stamp | dict(own_types=own_types(model.cfg))
+    write_checkpoint(path, weights, dict(dataset_meta=model.dataset_meta, cfg=model.cfg.pretty_text, augfpn=stamp))

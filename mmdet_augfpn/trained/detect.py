@@ -1,4 +1,4 @@
-"""Runs a detector over image files."""
+"""Runs a detector over image files, which it reads as `train` and `test` do."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,24 +6,28 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import torch
 from mmcv.transforms import Compose
-from mmdet.apis import inference_detector
 from mmengine.structures import InstanceData
 from tqdm import tqdm
 
-from ..config.walking import innermost_dataset, type_of
+from ..config.walking import pipeline_of, type_of
+from ..data import image_reader, is_image_name
 from ..data.discovery import list_files
 
-SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp', '.ppm', '.pgm')
 OUR_PICTURES = ('.detections.jpg', '.levels.png', '.cells.png', 'gates_by_size.png')
 
 
 class Detected(NamedTuple):
-    """`image` (BGR) and `found` are None if the file cannot be read."""
-
     path: Path
-    image: np.ndarray | None
-    found: InstanceData | None
+    picture: np.ndarray
+    """The image as 8-bit BGR."""
+    found: InstanceData
+
+
+class Failed(NamedTuple):
+    path: Path
+    cause: str
 
 
 def find_images(inputs: Sequence[str | Path]) -> list[Path]:
@@ -31,7 +35,7 @@ def find_images(inputs: Sequence[str | Path]) -> list[Path]:
     paths: list[Path] = []
     for given in map(Path, inputs):
         if given.is_dir():
-            names = [name for name in list_files(given) if name.lower().endswith(SUFFIXES)]
+            names = filter(is_image_name, list_files(given))
             paths += [given / name for name in names if not name.endswith(OUR_PICTURES)]
         else:
             paths.append(given)
@@ -40,18 +44,29 @@ def find_images(inputs: Sequence[str | Path]) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-def read_image(path: Path) -> np.ndarray | None:
-    try:
-        return cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-    except (OSError, cv2.error):
-        return None
+class InputMaker:
+    """The model's test pipeline, from a file's path on."""
+
+    def __init__(self, model: Any) -> None:
+        if not (pipeline := pipeline_of(model.cfg, 'test')):
+            raise ValueError('The config has no test_dataloader, whose pipeline says how to read and size an image.')
+        self.read = image_reader(pipeline)
+        self.prepare = Compose([step for step in pipeline[1:] if 'Annotations' not in type_of(step)])
+
+    def __call__(self, path: Path) -> tuple[np.ndarray, dict]:
+        """The image as it was read, and a batch of one for the model."""
+        results = {**self.read(path), 'img_id': 0}
+        image = results['img']
+        return image, {key: [value] for key, value in self.prepare(results).items()}
 
 
-def inference_pipeline(model: Any) -> Compose:
-    """The config's test pipeline, for images that are in memory."""
-    load, *steps = innermost_dataset(model.cfg.test_dataloader)['pipeline']
-    steps = [step for step in steps if 'Annotations' not in type_of(step)]
-    return Compose([dict(load, type='mmdet.LoadImageFromNDArray'), *steps])
+def viewable(image: np.ndarray) -> np.ndarray:
+    """8-bit BGR, from any depth and any number of channels."""
+    image = np.atleast_3d(image)
+    image = image[..., :3] if image.shape[2] >= 3 else image[..., :1].repeat(3, axis=2)
+    if image.dtype != np.uint8 and not 1 < image.max() <= 255:
+        image = cv2.normalize(image.astype(np.float32), np.empty(0), 0, 255, cv2.NORM_MINMAX)
+    return np.ascontiguousarray(image, np.uint8)
 
 
 def confident(model: Any, found: InstanceData, min_score: float) -> InstanceData:
@@ -59,12 +74,21 @@ def confident(model: Any, found: InstanceData, min_score: float) -> InstanceData
     return found[(found.scores >= min_score) & (found.labels < len(model.dataset_meta['classes']))]
 
 
-def detect_images(model: Any, paths: Sequence[Path], min_score: float) -> Iterator[Detected]:
+def cause_of(error: Exception) -> str:
+    """On one line. Our own refusals are `ValueError`s, and need no label."""
+    text = ' '.join(str(error).split())[:300]
+    return text if isinstance(error, ValueError) else f'{type(error).__name__}: {text}'
+
+
+def detect_images(model: Any, paths: Sequence[Path], min_score: float) -> Iterator[Detected | Failed]:
     """One image at a time: padding to a batch's size would change what AugFPN's context branch pools."""
-    pipeline = inference_pipeline(model)
+    make_input = InputMaker(model)
     for path in tqdm(paths, 'Detecting', unit='image'):
-        if (image := read_image(path)) is None:
-            yield Detected(path, None, None)
+        try:
+            image, batch = make_input(path)
+            with torch.no_grad():
+                found = model.test_step(batch)[0].pred_instances
+        except Exception as error:  # whatever is odd about one file, the others are still wanted
+            yield Failed(path, cause_of(error))
         else:
-            found = inference_detector(model, image, pipeline).pred_instances
-            yield Detected(path, image, confident(model, found, min_score).cpu())
+            yield Detected(path, viewable(image), confident(model, found, min_score).cpu())

@@ -1,10 +1,10 @@
 """Looks inside a trained model: the gates of Soft RoI Selection, and the cells of cross-grid assignment."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from mmdet.registry import DATASETS
 from mmdet.structures.bbox import bbox2roi
@@ -17,8 +17,8 @@ from ..models.roi_heads import SoftRoIExtractor
 from ..models.task_modules import YOLOv5CrossGridAssigner
 from ..pictures.cells import plot_cells
 from ..pictures.gates import plot_gates_by_size, plot_level_shares
-from .detect import confident, inference_pipeline, read_image
-from .report import picture_names
+from .detect import InputMaker, cause_of, confident, viewable
+from .detections_file import picture_names
 
 
 class LevelUse(NamedTuple):
@@ -59,17 +59,18 @@ def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: 
     if extractor is None and all(boxes is None for boxes in images.values()):
         raise ValueError('Cross-grid assignment works on labelled objects. Pass --data DIR instead of images.')
 
-    pipeline, classes, written, uses = inference_pipeline(model), model.dataset_meta['classes'], [], []
+    make_input, classes, written, uses = InputMaker(model), model.dataset_meta['classes'], [], []
     names = {tag: picture_names(list(images), out, f'{tag}.png') for tag in ('levels', 'cells')}
     chosen = list(images.items())[: None if extractor else pictures]
     for index, (path, labelled) in enumerate(tqdm(chosen, 'Explaining', unit='image')):
-        if (image := read_image(path)) is None:
-            tqdm.write(f'Cannot read {path} as an image.')
+        try:
+            _, batch = make_input(path)
+        except Exception as error:  # whatever is odd about one file, the others are still wanted
+            tqdm.write(f'{path}: {cause_of(error)}', sys.stderr)
             continue
-        packed = pipeline(dict(img=image, img_id=index))
-        data = model.data_preprocessor({key: [value] for key, value in packed.items()})
+        data = model.data_preprocessor(batch)
         features = model.extract_feat(data['inputs'])
-        seen = packed['inputs'].permute(1, 2, 0).numpy()[..., ::-1].astype(np.uint8)  # at the network's size
+        seen = viewable(batch['inputs'][0].permute(1, 2, 0).numpy())[..., ::-1]  # RGB, at the network's size
         if extractor:
             found = model.predict(data['inputs'], data['data_samples'], rescale=False)[0].pred_instances
             found = confident(model, found, min_score)
@@ -81,7 +82,7 @@ def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: 
                 )
                 written.append(names['levels'][path])
         if assigner and labelled is not None and index < pictures:
-            boxes = labelled * torch.tensor(packed['data_samples'].scale_factor).repeat(2)
+            boxes = labelled * torch.tensor(batch['data_samples'][0].scale_factor).repeat(2)
             plot_cells(seen, boxes, assigner, [level.shape[2:] for level in features], names['cells'][path])
             written.append(names['cells'][path])
     if extractor and any(len(use.sizes) for use in uses):

@@ -1,20 +1,42 @@
-import json
 import pickle
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
-from helpers import FASTER, MASK, build, tiny_file
+from commands import augfpn, contents, detected, edit_json, train
+from helpers import MASK, build, tiny_file
 from mmengine import MessageHub
 
-from mmdet_augfpn.cli import main
 from mmdet_augfpn.config import load_config, write_override
 
 NO_DOWNLOAD = ['--cfg-options', 'model.backbone.init_cfg=None']
+PURE_PYTHON = """
+from mmcv.transforms import LoadImageFromFile
+from mmdet.datasets import CocoDataset
+from mmdet.datasets.transforms import LoadAnnotations, PackDetInputs, Resize
+from mmdet.models import FCOS, FPN, DetDataPreprocessor, FCOSHead, ResNet
+from mmengine.dataset import DefaultSampler
+from mmengine.runner import EpochBasedTrainLoop, TestLoop
+from torch.nn import BatchNorm2d
+from torch.optim import SGD
 
-
-def augfpn(*args):
-    main(list(map(str, args)))
+default_scope = None
+model = dict(
+    type=FCOS,
+    data_preprocessor=dict(type=DetDataPreprocessor, mean=[128] * 3, std=[64] * 3, pad_size_divisor=32),
+    backbone=dict(type=ResNet, depth=18, base_channels=4, norm_cfg=dict(type=BatchNorm2d)),
+    neck=dict(type=FPN, in_channels=[4, 8, 16, 32], out_channels=8, start_level=1, num_outs=5),
+    bbox_head=dict(type=FCOSHead, num_classes=80, in_channels=8, feat_channels=8, stacked_convs=1, norm_cfg=None),
+    test_cfg=dict(nms_pre=20, score_thr=0, nms=dict(type='nms', iou_threshold=0.5), max_per_img=5),
+)
+steps = [dict(type=LoadImageFromFile), dict(type=LoadAnnotations)]
+steps += [dict(type=Resize, scale=(64, 64)), dict(type=PackDetInputs)]
+train_dataloader = dict(batch_size=2, sampler=dict(type=DefaultSampler), dataset=dict(type=CocoDataset, pipeline=steps))
+test_dataloader = dict(batch_size=1, sampler=dict(type=DefaultSampler), dataset=dict(type=CocoDataset, pipeline=steps))
+train_cfg, test_cfg = dict(type=EpochBasedTrainLoop, max_epochs=1), dict(type=TestLoop)
+optim_wrapper = dict(optimizer=dict(type=SGD, lr=1e-5))
+"""
 
 
 @pytest.fixture(scope='module')
@@ -27,46 +49,6 @@ def run(shapes, tmp_path_factory):
     return folder / 'swapped.py', folder / 'epoch_1.pth'
 
 
-def test_resume_and_test(run, shapes, tmp_path):
-    augfpn(
-        'train',
-        run[0],
-        '--data',
-        shapes,
-        '--work-dir',
-        tmp_path,
-        '--resume',
-        run[1],
-        '--cfg-options',
-        'train_cfg.max_epochs=2',
-    )
-    assert [path.name for path in tmp_path.glob('*.pth')] == ['epoch_2.pth']
-    augfpn(
-        'test', *run, '--data', shapes, '--work-dir', tmp_path, '--out', tmp_path / 'found.pkl', '--show-dir', 'shown'
-    )
-    assert len(pickle.loads((tmp_path / 'found.pkl').read_bytes())) == len(list(tmp_path.glob('*/shown/*'))) == 2
-
-
-def test_test_time_augmentation(shapes, tmp_path):
-    config = tiny_file(FASTER, tmp_path, **{'model.test_cfg.rcnn.score_thr': 0.0})
-    common = '--augfpn', '--data', shapes, '--work-dir', tmp_path
-    augfpn('train', config, *common)
-    augfpn('test', config, tmp_path / 'epoch_1.pth', *common, '--tta', '--out', tmp_path / 'found.pkl')
-    assert len(pickle.loads((tmp_path / 'found.pkl').read_bytes())[0]['pred_instances']['scores']) > 20
-    assert 'test/coco/bbox_mAP' in MessageHub.get_current_instance().log_scalars
-
-
-def test_the_input_config_is_not_overwritten_and_a_wrong_one_is_refused(run, shapes, tmp_path):
-    config = tiny_file(MASK, tmp_path)
-    text = config.read_text()
-    augfpn('train', config, '--data', shapes, '--work-dir', tmp_path)
-    with pytest.raises(SystemExit, match='does not fit.*work dir'):
-        augfpn('test', config, run[1], '--data', shapes, '--work-dir', tmp_path)
-    assert config.read_text() == text
-    with pytest.raises(SystemExit, match='tiny.py.*AugFNP'):
-        augfpn('train', config, '--data', shapes, '--work-dir', tmp_path, '--cfg-options', 'model.neck.type=AugFNP')
-
-
 def test_errors_are_short_and_say_what_to_do(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for args, message in [
@@ -77,20 +59,6 @@ def test_errors_are_short_and_say_what_to_do(tmp_path, monkeypatch):
         with pytest.raises(SystemExit, match=message):
             augfpn('train', *args)
     assert not list(tmp_path.iterdir())
-
-
-def test_detect_survives_a_bad_image_and_results_stand_alone(run, shapes, tmp_path):
-    for name, source in {'a/x.jpg': 'val_001.jpg', 'b/x.jpg': 'val_002.jpg'}.items():
-        (tmp_path / 'in' / name).parent.mkdir(parents=True)
-        shutil.copy(shapes / 'images' / source, tmp_path / 'in' / name)
-    (tmp_path / 'in' / 'a' / 'empty.jpg').touch()
-    with pytest.raises(SystemExit, match='1 of 3.*empty.jpg'):
-        augfpn('detect', *run, tmp_path / 'in', '-o', tmp_path / 'all', '--min-score', 0)
-    augfpn('detect', *run, tmp_path / 'in/b/x.jpg', '-o', tmp_path / 'one', '--min-score', 0)
-    everything, alone = (json.loads((tmp_path / out / 'detections.json').read_text()) for out in ('all', 'one'))
-    assert 'error' in everything[0] and everything[2] == alone[0]
-    assert {'disc', 'square', 'triangle'} >= {found['label'] for found in alone[0]['detections']} != set()
-    assert len(list((tmp_path / 'all').rglob('*.jpg'))) == 2 and 'mask' in alone[0]['detections'][0]
 
 
 def test_explain_gates(run, shapes, tmp_path):
@@ -139,9 +107,77 @@ def test_anchors_prints_lines_that_work_in_a_config(name, shapes, tmp_path, caps
     assert (tmp_path / 'anchors.png').exists()
 
 
-def test_demo(tmp_path, monkeypatch, capsys):
+def test_test_dumps_and_draws_under_any_class_name(run, shapes, here):
+    def rename(coco):
+        coco['categories'][0]['name'], coco['categories'][1]['name'] = names[:2]
+
+    names, checkpoint = ('$5 \\bad{ $', '螺母', 'triangle'), torch.load(run[1])
+    checkpoint['meta']['dataset_meta']['classes'] = names
+    torch.save(checkpoint, 'renamed.pth')
+    shutil.copytree(shapes, 'data')
+    edit_json('data/val.json', rename)
+    Path('data/images/train_001.jpg').unlink()  # only what is scored is read
+    threshold = 'default_hooks.visualization.score_thr=0'
+    augfpn(
+        'test', 'renamed.pth', '--data', 'data', '--out', 'found.pkl', '--show-dir', 'shown', '--cfg-options', threshold
+    )
+    assert len(pickle.loads(Path('found.pkl').read_bytes())) == len(list(here.glob('work_dirs/test/*/shown/*'))) == 2
+
+
+def test_a_stored_config_follows_the_data(mine, shapes):
+    shutil.copytree(shapes, 'data')
+    train(mine, 'data', '--work-dir', 'run')
+    edit_json('data/val.json', lambda coco: coco.update(images=coco['images'][:1], annotations=coco['annotations'][:1]))
+    for number, config in enumerate([[], ['run/tiny.py']]):
+        augfpn('test', *config, 'run/epoch_1.pth', '--out', f'{number}.pkl')
+        assert len(pickle.loads(Path(f'{number}.pkl').read_bytes())) == 1
+
+
+def test_test_time_augmentation(fpn_run, run, here):
+    augfpn('test', fpn_run / 'run/epoch_1.pth', '--tta', '--out', 'found.pkl')
+    assert len(pickle.loads(Path('found.pkl').read_bytes())[0]['pred_instances']['scores']) > 20
+    assert 'test/coco/bbox_mAP' in MessageHub.get_current_instance().log_scalars
+    with pytest.raises(SystemExit, match='boxes only.*masks'):
+        augfpn('test', run[1], '--tta')
+
+
+def test_a_file_needs_the_same_swap_as_in_training(run, shapes, here):
+    command = ['test', run[0].with_name('tiny.py'), run[1], '--data', shapes]
+    with pytest.raises(SystemExit, match="model.neck.type is 'FPN', not 'AugFPN'"):
+        augfpn(*command)
+    augfpn(*command, '--augfpn')
+
+
+def test_detect_keeps_equal_names_apart_and_writes_masks(run, shapes, here):
+    for name, source in {'a/x.jpg': 'val_001.jpg', 'b/x.jpg': 'val_002.jpg'}.items():
+        Path('in', name).parent.mkdir(parents=True)
+        shutil.copy(shapes / 'images' / source, Path('in', name))
+    found = detected(*run, 'in', out='in/out')
+    assert {'disc', 'square', 'triangle'} >= {one['label'] for one in found} and found[0]['mask']['size'] == [192, 192]
+    assert detected(*run, 'in', out='in/out') == found
+    assert sorted(Path('in/out').rglob('*.jpg')) == [Path('in/out', one, 'x.jpg.detections.jpg') for one in 'ab']
+
+
+def test_a_pure_python_config_trains_swapped_on_a_folder_and_its_checkpoint_stands_alone(shapes, here):
+    Path('pure.py').write_text(PURE_PYTHON)
+    augfpn('train', 'pure.py', '--augfpn', '--data', shapes, '--work-dir', 'run')
+    found = detected('run/epoch_1.pth', shapes / 'images/val_001.jpg', out='a')
+    assert found == detected('run/pure.py', 'run/epoch_1.pth', shapes / 'images/val_001.jpg', out='b')
+
+
+def test_a_module_that_cannot_be_imported_says_why(mine):
+    Path('my_layers.py').write_text('import absent_package')
+    Path('own.py').write_text(f"_base_ = {mine!r}\ncustom_imports = dict(imports=['my_layers'])")
+    with pytest.raises(SystemExit, match="own.py.*No module named 'absent_package'"):
+        augfpn('swap', 'own.py', '-o', 'new.py')
+
+
+def test_demo_twice(here, monkeypatch, capsys):
     monkeypatch.setattr('mmdet_augfpn.models.hub_weights.HubWeights.__call__', lambda *args: None)
-    augfpn('demo', '-o', tmp_path, '--epochs', 2, '--images', 8)
+    Path('work_dirs/demo/data').mkdir(parents=True)
+    with pytest.raises(SystemExit, match='not empty'):
+        augfpn('demo', '-o', 'work_dirs/demo')
+    augfpn('demo', '--epochs', 2, '--images', 8)
     said = capsys.readouterr()
-    assert said.out.startswith('AP ') or '\nAP ' in said.out
-    assert '8/8' in said.err and len(list((tmp_path / 'pictures').glob('*.jpg'))) == 1
+    assert '\nAP ' in said.out and '8/8' in said.err
+    assert len(list(here.glob('work_dirs/demo_2/pictures/*.jpg'))) == 1 and not contents('work_dirs/demo')

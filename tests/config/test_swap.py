@@ -1,7 +1,7 @@
 from copy import deepcopy
 
 import pytest
-from helpers import CASCADE, FASTER, MASK, RETINA, tiny_file
+from helpers import CASCADE, FASTER, MASK, RETINA, batch, build, tiny, tiny_file, total
 from mmengine import Config
 
 from mmdet_augfpn import swap_in_augfpn
@@ -48,6 +48,22 @@ def test_says_what_it_left_and_why():
     cfg, report = swap_with_report('mmdet::dcn/faster-rcnn_r50-dconv-c3-c5_fpn_1x_coco.py')
     assert cfg.model.backbone.type == 'ResNet' and report.applied == {'rfa', 'srs', 'cs', 'fast'}
     assert any(line.startswith('left backbone') and 'dcn' in line for line in report.lines)
+
+
+def test_a_swap_leaves_the_old_run_behind():
+    swapped = swap_in_augfpn(load_config(FASTER, dict(work_dir='fpn_run', resume=True)))
+    assert not swapped.work_dir and not swapped.resume
+
+
+def test_a_context_branch_that_was_off_is_switched_on():
+    cfg, report = swap_with_report('ablation_cs_r50')
+    assert cfg.model.neck.pool_ratios == (0.1, 0.2, 0.3) and 'rfa' in report.applied
+    assert swap_in_augfpn('ablation_cs_r50', ['srs']).model.neck.pool_ratios == ()
+
+
+def test_a_neck_with_fewer_levels_than_the_extractor_has_strides():
+    options = {'model.neck': dict(start_level=1, num_outs=3), 'model.rpn_head.anchor_generator.strides': [8, 16, 32]}
+    assert total(build(swap_in_augfpn(load_config(tiny(FASTER), options))).loss(*batch())).isfinite()
 
 
 def test_refusals(tmp_path):

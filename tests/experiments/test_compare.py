@@ -1,18 +1,35 @@
 import json
+import os
 import shutil
+import signal
+from pathlib import Path
 
 import pytest
 from helpers import FASTER, tiny_file
 from scipy import stats
 
+from mmdet_augfpn import use_dataset
 from mmdet_augfpn.cli import main
+from mmdet_augfpn.config import load_config
 from mmdet_augfpn.experiments import runs
-from mmdet_augfpn.experiments.compare import paired_difference
+from mmdet_augfpn.experiments.compare import compare, paired_difference
+from mmdet_augfpn.experiments.contenders import like_against_like, with_its_swap
+from mmdet_augfpn.experiments.run_key import run_key
 
 MY_HOOK = """
+import os, pathlib, signal, time
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
-HOOKS.register_module('MyHook', module=Hook)
+
+@HOOKS.register_module()
+class CtrlC(Hook):
+    def before_train(self, runner):
+        pathlib.Path(f'{os.getpid()}.pid').touch()
+        if runner.cfg.model.neck.type == 'AugFPN':
+            while len(list(pathlib.Path().glob('*.pid'))) < 2:
+                time.sleep(0.05)
+            os.kill(os.getppid(), signal.SIGINT)
+        time.sleep(200)
 """
 
 
@@ -39,7 +56,7 @@ def test_finished_runs_are_kept_unless_config_or_data_change(shapes, tmp_path, m
         return train(cfg, folder)
 
     monkeypatch.setattr(runs, '_train', counted)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(SystemExit, match='130'):
         main([*command, '--seeds', '2'])
     main([*command, '--seeds', '2'])
     assert trained == [('FPN', 0), ('AugFPN', 0), ('FPN', 1), ('FPN', 1), ('AugFPN', 1)]
@@ -57,10 +74,59 @@ def test_finished_runs_are_kept_unless_config_or_data_change(shapes, tmp_path, m
     assert len(trained) == 9
 
 
-def test_worker_processes_import_the_configs_own_modules(shapes, tmp_path, monkeypatch):
-    (tmp_path / 'my_hook.py').write_text(MY_HOOK)
-    monkeypatch.syspath_prepend(tmp_path)
-    options = {'custom_hooks': [dict(type='MyHook')], 'custom_imports.imports': ['my_hook']}
-    config = tiny_file(FASTER, tmp_path, **options)
-    main(['compare', str(config), '--data', str(shapes), '--out', str(tmp_path), '--seeds', '1', '--jobs', '2'])
-    assert len(json.loads((tmp_path / 'results.json').read_text())) == 2
+def test_ctrl_c_stops_the_workers_which_import_the_configs_own_modules(shapes, here):
+    Path('my_hook.py').write_text(MY_HOOK)
+    config = tiny_file(FASTER, here, **{'custom_hooks': [dict(type='CtrlC')], 'custom_imports.imports': ['my_hook']})
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner may have it ignored
+    with pytest.raises(SystemExit, match='130'):
+        main(['compare', str(config), '--data', str(shapes), '--out', 'out', '--seeds', '3', '--jobs', '2'])
+    signal.signal(signal.SIGINT, handler)
+    assert len(list(here.glob('out/runs/*'))) == 2 and not list(here.glob('out/runs/*/*.pth'))
+    for worker in here.glob('*.pid'):
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(worker.stem), 0)
+
+
+def test_the_table_has_each_figure_in_its_place(mine, shapes, monkeypatch):
+    def known(cfg, folder):
+        ap = 0.30 + 0.01 * cfg.randomness.seed + (0.05 if cfg.model.neck.type == 'AugFPN' else 0)
+        coco = dict(mAP=ap, mAP_50=0.7, mAP_75=0.2, mAP_s=-1, mAP_m=0.4, mAP_l=0.5)
+        scores = runs.scores({f'coco/bbox_{name}': value for name, value in coco.items()})
+        return dict(scores=scores, curve=[dict(epoch=1, **scores)], step_seconds=0.25, parameters=2e6)
+
+    monkeypatch.setattr(runs, '_train', known)
+    configs = with_its_swap('a|b', use_dataset(mine, shapes))
+    table = compare(configs, 3, Path('out'))
+    assert '| Config | AP | AP50 | APs | APm | APl |' in table
+    assert r'| a\|b | 31.0 ± 1.0 | 70.0 ± 0.0 | - | 40.0 ± 0.0 | 50.0 ± 0.0 | baseline | 250 | 2.00 M |' in table
+    assert '| +5.0 (+4.9 to +5.1) |' in table and 'AugFPN is better than' in table
+    reverse = compare(dict(reversed(configs.items())), 3, Path('out'))
+    assert '| -5.0 (-5.1 to -4.9) |' in reverse and 'is worse than' in reverse
+    assert Path('out/earlier/results.md').read_text() == table
+
+
+def test_like_against_like(mine):
+    configs, notes = like_against_like(with_its_swap('fpn', load_config(mine)))
+    assert [(cfg.model.backbone.type, cfg.model.neck.type) for cfg in configs.values()] == [
+        ('FastResNet', 'FPN'),
+        ('FastResNet', 'AugFPN'),
+    ]
+    assert notes == ['fpn was given the faster modules too.']
+    stock = dict(a=load_config(mine), b=load_config(mine))
+    assert like_against_like(stock)[0]['a'].model.backbone.type == 'ResNet'
+    with pytest.raises(ValueError, match='Only b starts from a trained model'):
+        like_against_like(stock | dict(b=load_config(mine, dict(load_from='fpn.pth'))))
+
+
+def test_a_run_is_stale_once_code_or_starting_weights_change(mine, monkeypatch):
+    for name in 'my_code.py', 'start.pth':
+        Path(name).write_text('# one')
+    __import__('my_code')
+    cfg = load_config(mine, {'custom_imports.imports': ['my_code'], 'load_from': 'start.pth'})
+    keys = [run_key(cfg), run_key(cfg)]
+    for name in 'my_code.py', 'start.pth':
+        Path(name).write_text('# two')
+        keys.append(run_key(cfg))
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, 'read_bytes', lambda path: read(path) + b'#' * (path.name == 'roi_align.py'))
+    assert keys[0] == keys[1] and len({*keys, run_key(cfg)}) == 4

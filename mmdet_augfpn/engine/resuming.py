@@ -1,0 +1,87 @@
+"""Goes on with a run from its checkpoint, under a config that may have grown longer."""
+
+from typing import Any
+
+from mmengine import Config
+from mmengine.hooks import Hook
+from mmengine.runner import EpochBasedTrainLoop, Runner
+
+from ..config.meaning import contradictions
+from ..config.walking import differing_keys, leaves
+from .checkpoint_file import Checkpoint
+from .schedule import Length, fast_forward, stretched
+
+
+def refuse_another_run(checkpoint: Checkpoint, cfg: Config, classes: tuple[str, ...] | None) -> None:
+    """Raises unless training under `cfg`, on data with these `classes`, can go on from the checkpoint."""
+    start_anew = f'To start a new run from its weights, leave out --resume and set load_from={checkpoint.name}.'
+    if not {'epoch', 'iter'} <= checkpoint.meta.keys() or 'message_hub' not in checkpoint.content:
+        raise ValueError(f'{checkpoint.name} holds weights, but no run to resume. {start_anew}')
+    if classes and checkpoint.classes and classes != checkpoint.classes:
+        raise ValueError(
+            f'The classes have changed: {checkpoint.name} has {checkpoint.classes!s:.300}, '
+            f'and the data has {classes!s:.300}. {start_anew}'
+        )
+    if stored := checkpoint.config:
+        found = [str(one) for one in contradictions(cfg, stored) if one.key.startswith('model')]
+        optimisers = differing_keys(cfg.to_dict()['optim_wrapper'], stored.get('optim_wrapper'), 'optim_wrapper')
+        found += [f'{key} has changed' for key in optimisers if key.endswith('optimizer.type')]
+        if found:
+            raise ValueError(f'This is not the run of {checkpoint.name}: {"; ".join(found[:5])}. {start_anew}')
+
+
+def keep_lr_scaling(cfg: Config, checkpoint: Checkpoint) -> None:
+    """A run that began with an unscaled learning rate keeps it, whatever the zoo's default has become."""
+    if checkpoint.config and cfg.get('auto_scale_lr'):
+        began = checkpoint.config.get('auto_scale_lr') or {}
+        cfg.auto_scale_lr.enable = bool(began.get('enable'))
+
+
+class ResumeHook(Hook):
+    """Lays the schedule out again if the run's length or rates have changed. If not, MMEngine restores it as it was.
+
+    Made once the runner has its data, and before it has its schedulers.
+    """
+
+    priority = 'HIGH'
+
+    def __init__(self, runner: Runner, checkpoint: Checkpoint) -> None:
+        cfg, stored = runner.cfg.to_dict(), checkpoint.config or {}
+        log = checkpoint.content['message_hub'].get('runtime_info', {})
+        length = Length(runner.max_epochs, runner.max_iters)
+        previous = Length(log.get('max_epochs', length.epochs), log.get('max_iters', length.steps))
+        is_rewritten = bool(stored and differing_keys(cfg.get('param_scheduler'), stored.get('param_scheduler')))
+        self.planned = length if is_rewritten else Length(*checkpoint.stamp.get('planned', previous))
+        runner.param_schedulers = stretched(runner.param_schedulers, self.planned, length)
+
+        has_state = 'optimizer' in checkpoint.content and 'param_schedulers' in checkpoint.content
+        has_new_rates = bool(stored) and _rates(cfg) != _rates(stored)
+        self.is_laid_out_again = length != previous or is_rewritten or has_new_rates or not has_state
+        self.fresh_groups: list[dict] = []
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        if self.is_laid_out_again:
+            self.fresh_groups = [dict(group) for group in _parameter_groups(runner)]
+            checkpoint.pop('param_schedulers', None)
+            if isinstance(runner.train_loop, EpochBasedTrainLoop):
+                checkpoint['meta']['iter'] = checkpoint['meta']['epoch'] * len(runner.train_dataloader)
+
+    def before_train(self, runner: Runner) -> None:
+        if self.is_laid_out_again:
+            for group, fresh in zip(_parameter_groups(runner), self.fresh_groups):
+                group.update(fresh)
+            fast_forward(runner)
+            runner.logger.info(f'Laid the schedule out for {runner.max_iters} steps, of which {runner.iter} are done.')
+
+
+def _rates(cfg: dict) -> dict:
+    """All that decides the optimiser's settings before any schedule. Mixed precision does not."""
+    settings = leaves(cfg.get('optim_wrapper')) | leaves(cfg.get('auto_scale_lr'), 'scaling')
+    ignored = ('type', 'loss_scale', 'dtype', 'scaling.base_lr')
+    return {key: value for key, value in settings.items() if key not in ignored and not key.endswith('_scope_')}
+
+
+def _parameter_groups(runner: Runner) -> list[dict]:
+    wrapper: Any = runner.optim_wrapper
+    wrappers = wrapper.values() if hasattr(wrapper, 'values') else [wrapper]
+    return [group for one in wrappers for group in one.param_groups]

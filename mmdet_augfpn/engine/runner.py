@@ -1,0 +1,117 @@
+"""MMEngine's runner, kept from writing over anything and from opening a checkpoint as a program."""
+
+import os
+from logging import FileHandler
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import RUNNERS
+from mmengine import Config
+from mmengine.dist import broadcast_object_list, is_main_process
+from mmengine.model import is_model_wrapper
+from mmengine.runner import Runner
+from mmengine.runner.checkpoint import load_state_dict
+from torch import nn
+
+from ..config.finding import config_errors, load_config
+from ..config.walking import type_of
+from ..files import numbered
+from ..models.fpn_start import complete_weights
+from .checkpoint_file import Checkpoint, read_checkpoint
+from .checkpoint_hook import saves_locally
+from .devices import device
+
+_timestamps: set[str] = set()
+"""Those of this process. MMEngine names its loggers after them, and would hand a second run the first one's."""
+
+
+class CarefulRunner(Runner):
+    """Writes only to a log folder of its own, and where its hooks save checkpoints."""
+
+    opened: Checkpoint | None = None
+    """The checkpoint to load, if it has been read already."""
+
+    def dump_config(self) -> None:
+        """Leaves that to the run's folder. The log folder has a copy too."""
+
+    def setup_env(self, env_cfg: dict) -> None:
+        super().setup_env(env_cfg)
+        names = [self._new_log_folder() if is_main_process() else None]
+        broadcast_object_list(names)
+        self._timestamp = names[0]
+
+    def _new_log_folder(self) -> str:
+        folders = (folder for folder in numbered(Path(self.work_dir, self.timestamp)) if folder.name not in _timestamps)
+        while True:
+            try:
+                (folder := next(folders)).mkdir()
+            except FileExistsError:
+                continue
+            _timestamps.add(folder.name)
+            return folder.name
+
+    def close_log(self) -> None:
+        """Its logger stays MMEngine's current one, and would write what the process does next into this run's log."""
+        for handler in [handler for handler in self.logger.handlers if isinstance(handler, FileHandler)]:
+            self.logger.removeHandler(handler)
+            handler.close()
+
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        if isinstance(visualizer, dict):  # under its usual name, it would be an earlier run's, with that one's folder
+            visualizer = dict(visualizer, name=self.experiment_name)
+        return super().build_visualizer(visualizer)
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        """Some backbones freeze stages only in `train()`. The wrapper must not wait for those stages' gradients.
+
+        They are thawed again until training starts, so that the optimiser has the groups that MMEngine gives it.
+        """
+        trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        model.train()
+        wrapped = super().wrap_model(model_wrapper_cfg, model)
+        for parameter in trainable:
+            parameter.requires_grad_()
+        return wrapped
+
+    def load_checkpoint(self, filename: str, *args: object, **kwargs: object) -> dict:
+        checkpoint, self.opened = self.opened or read_checkpoint(filename), None
+        model = bare_model(self.model)
+        complete_weights(model, checkpoint.weights, (checkpoint.config or {}).get('model'))
+        if not checkpoint.weights.keys() & model.state_dict().keys():
+            raise ValueError(f"{filename} has none of this model's weights. Those of a backbone go in its init_cfg.")
+        self.call_hook('after_load_checkpoint', checkpoint=checkpoint.content)
+        load_state_dict(model, checkpoint.weights, logger=self.logger)
+        self._has_loaded = True
+        self.logger.info(f'Load checkpoint from {filename}')
+        return checkpoint.content
+
+
+def bare_model(model: Any) -> Any:
+    """The detector inside the wrappers for ranks and for test-time augmentation."""
+    while is_model_wrapper(model) or isinstance(getattr(model, 'module', None), nn.Module):
+        model = model.module
+    return model
+
+
+def build_runner(cfg: Config) -> CarefulRunner:
+    """A runner for `cfg.work_dir`. Choosing that folder is the caller's business."""
+    cfg = load_config(cfg)
+    cfg.default_scope = cfg.get('default_scope') or 'mmdet'
+    hooks = cfg.get('default_hooks') or {}
+    hook = hooks.get('checkpoint', dict(type='CheckpointHook', interval=1))
+    if hook and type_of(hook) == 'CheckpointHook' and saves_locally(hook):
+        cfg.default_hooks = {**hooks, 'checkpoint': {**hook, 'type': 'mmdet.SafeCheckpointHook'}}
+    if cfg.get('randomness', {}).get('deterministic'):
+        os.environ.setdefault('CUBLAS_WORKSPACE_CONFIG', ':4096:8')  # torch refuses cuBLAS calls without it
+    if device() == 'cpu' and cfg.get('launcher', 'none') != 'none':
+        unused = cfg.get('find_unused_parameters', False)
+        cfg.setdefault('model_wrapper_cfg', dict(type='CpuDistributedDataParallel', find_unused_parameters=unused))
+    with config_errors(cfg.filename):
+        return _runner_class(cfg.get('runner_type', Runner)).from_cfg(cfg)
+
+
+def _runner_class(kind: str | type) -> type[CarefulRunner]:
+    own = RUNNERS.get(kind) if isinstance(kind, str) else kind
+    if not isinstance(own, type) or not issubclass(own, Runner):
+        raise ValueError(f"runner_type={kind} does not extend MMEngine's Runner. Use MMDetection's own tools for it.")
+    return CarefulRunner if own is Runner else type(own.__name__, (CarefulRunner, own), {})

@@ -1,0 +1,128 @@
+"""One training run, from finding its folder to its last checkpoint."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+from mmengine import Config
+from mmengine.dist import broadcast_object_list, is_main_process
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from ..config import load_config
+from ..config.finding import config_errors
+from ..config.inference_settings import describe_test_settings
+from ..config.registered import own_types
+from ..config.walking import drop_pretrained_weights
+from .checkpoint_file import FORMAT, read_checkpoint
+from .data_checks import check_data_is_there, refuse_existing_results, training_set
+from .devices import join_ranks
+from .folder import RunFolder
+from .placing import Place, take_place
+from .resuming import ResumeHook, keep_lr_scaling, refuse_another_run
+from .runner import CarefulRunner, build_runner
+from .schedule import choose_lr_scaling
+
+T = TypeVar('T')
+
+
+class _RunHook(Hook):
+    """Stores the config once training really starts, and stamps each checkpoint."""
+
+    def __init__(self, folder: RunFolder, config_file: Path, stamp: dict) -> None:
+        self.folder, self.config_file, self.stamp = folder, config_file, stamp
+
+    def before_train(self, runner: Runner) -> None:
+        if is_main_process():
+            self.folder.begin(runner.cfg, self.config_file)
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        checkpoint['meta']['augfpn'] = self.stamp
+
+
+def train(
+    cfg: Config,
+    work_dir: str | Path | None = None,
+    resume: bool | str = False,
+    *,
+    scale_lr: bool = False,
+    as_written: Config | None = None,
+    hooks: Sequence[Hook] = (),
+) -> Runner:
+    """Trains in a folder that no other run has, or goes on with a run. Returns the runner, with its `work_dir`.
+
+    Args:
+        work_dir: Refused if another run has it. By default the config's, or a numbered sibling of that.
+        resume: True for the latest checkpoint of this run, if there is one; or the path of a checkpoint.
+        scale_lr: Scale the learning rate to the batch, whatever the config says.
+        as_written: The config before options and data changed it.
+    """
+    cfg = load_config(cfg)
+    if not resume and cfg.get('resume'):  # MMEngine's way to say it
+        resume, cfg.load_from = cfg.get('load_from') or True, None
+    check_data_is_there(cfg, 'train')
+    join_ranks(cfg)
+    with ExitStack() as locks:
+        place = _decided_by_rank_zero(lambda: take_place(cfg, work_dir, resume, locks))
+        if is_main_process():
+            print(_announcement(place, resume), flush=True)
+        cfg.work_dir, cfg.resume = str(place.folder.path), False
+        runner = _ready_runner(cfg, place, scale_lr, describe_test_settings(as_written or cfg))
+        locks.callback(runner.close_log)
+        for hook in hooks:
+            runner.register_hook(hook)
+        runner.train()
+    return runner
+
+
+def _announcement(place: Place, resume: bool | str) -> str:
+    if place.resume_from:
+        return f'Resuming from {place.resume_from}, in {place.folder.path}.'
+    if resume:
+        return f'There is no checkpoint of this model and data to resume, so training begins, in {place.folder.path}.'
+    return f'Training in {place.folder.path}.'
+
+
+def _ready_runner(cfg: Config, place: Place, scale_lr: bool, written: str) -> CarefulRunner:
+    checkpoint = read_checkpoint(place.resume_from) if place.resume_from else None
+    choose_lr_scaling(cfg, scale_lr)
+    if checkpoint and not scale_lr:
+        keep_lr_scaling(cfg, checkpoint)
+    live = load_config(cfg)
+    if checkpoint:
+        live.resume, live.load_from = True, checkpoint.name
+        drop_pretrained_weights(live.model)
+    else:
+        refuse_existing_results(cfg.get('val_evaluator'))
+
+    runner = build_runner(live)
+    runner.cfg = cfg  # what is stored says how to train, and not that this sitting resumes
+    with config_errors(cfg.filename):
+        classes = getattr(training_set(runner), 'metainfo', {}).get('classes')
+    planned = runner.max_epochs, runner.max_iters
+    if checkpoint:
+        refuse_another_run(checkpoint, cfg, tuple(classes) if isinstance(classes, list | tuple) else None)
+        resume_hook = ResumeHook(runner, checkpoint)
+        runner.register_hook(resume_hook)
+        runner.opened, planned = checkpoint, resume_hook.planned
+
+    earlier_text = checkpoint.meta.get('cfg') if checkpoint else None
+    config_file = place.folder.config_file(Path(cfg.filename or 'config.py'), earlier_text)
+    stamp = dict(format=FORMAT, written=written, planned=list(planned), own_types=own_types(cfg))
+    runner.register_hook(_RunHook(place.folder, config_file, stamp))
+    return runner
+
+
+def _decided_by_rank_zero(decide: Callable[[], T]) -> T:
+    """Every rank gets its result, or raises its refusal."""
+    outcome: list = [None]
+    if is_main_process():
+        try:
+            outcome = [decide()]
+        except (ValueError, OSError) as error:
+            outcome = [error]
+    broadcast_object_list(outcome)
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]

@@ -1,0 +1,36 @@
+import pytest
+import torch
+from commands import NO_VALIDATION, train
+from mmengine.hooks import Hook
+
+from mmdet_augfpn import use_dataset
+from mmdet_augfpn.config import load_config
+from mmdet_augfpn.engine import device, with_amp
+from mmdet_augfpn.engine import train as train_config
+from mmdet_augfpn.engine.devices import choose_device
+
+
+def test_a_gpu_that_cannot_compute_is_passed_over_with_the_reason(monkeypatch):
+    def no_kernels(*args, **kwargs):
+        raise RuntimeError('CUDA error: no kernel image is available for execution on the device\nFor debugging...')
+
+    monkeypatch.setattr('mmengine.device.utils.DEVICE', 'cuda')
+    monkeypatch.setattr(torch, 'ones', no_kernels)
+    name, description = choose_device.__wrapped__()
+    assert name == 'cpu' and description.endswith('no kernel image is available for execution on the device)')
+
+
+def test_the_first_line_names_the_device(mine, shapes, capsys):
+    train(mine, shapes, options=NO_VALIDATION)
+    assert capsys.readouterr().out.startswith('Running on the GPU' if device() == 'cuda' else 'Running on the CPU (no')
+
+
+@pytest.mark.parametrize('amp', [False, True])
+def test_amp_runs_the_convolutions_in_half_precision(amp, mine, shapes):
+    class Spy(Hook):
+        def before_train(self, runner):
+            runner.model.neck.fpn_convs[0].register_forward_hook(lambda layer, x, y: sizes.add(y.element_size()))
+
+    sizes, cfg = set(), load_config(mine, dict.fromkeys(['val_cfg', 'val_dataloader', 'val_evaluator']))
+    train_config(use_dataset(with_amp(cfg) if amp else cfg, shapes), hooks=[Spy()])
+    assert sizes == {2 if amp else 4}

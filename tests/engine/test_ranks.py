@@ -1,0 +1,85 @@
+"""Two ranks, on the CPU."""
+
+import json
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from commands import augfpn, checkpoints, edit_json
+from helpers import ROOT, close, tiny
+
+from mmdet_augfpn.config import load_config, write_override
+from mmdet_augfpn.config.finding import ZOO
+from mmdet_augfpn.config.walking import innermost_dataset, sections
+
+pytestmark = pytest.mark.usefixtures('here')
+NAMES = sorted(path.stem for path in ZOO.glob('*.py'))
+
+
+def launch(*command):
+    with socket.create_server(('127.0.0.1', 0)) as free:
+        port = str(free.getsockname()[1])
+    env = os.environ | dict(PYTHON=sys.executable, PORT=port, CUDA_VISIBLE_DEVICES='')
+    command = [str(part).replace('PORT', port) for part in command]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=280)
+    assert done.returncode == 0, done.stderr[-4000:]
+
+
+def shrunk(name):
+    """The zoo config with narrow layers and small pictures. What is frozen stays frozen."""
+    cfg = load_config(name)
+    if 'MobileNet' in cfg.model.backbone.type:
+        cfg.model.backbone.update(init_cfg=None, widen_factor=0.25)
+        quarter = {24: 8, 32: 8, 96: 24, 1280: 1280}
+        cfg.model.neck.in_channels = [quarter[channels] for channels in cfg.model.neck.in_channels]
+    else:
+        cfg = tiny(name)
+        if 'ResNeXt' in cfg.model.backbone.type:
+            cfg.model.backbone.update(depth=50, base_channels=2, groups=2, base_width=1)
+    for path, section in sections(cfg.model):
+        if path.endswith('sampler') and 'num' in section:
+            section['num'] = 4
+    steps = [dict(type='LoadAnnotations', with_mask='mask' in name), dict(type='Resize', scale=(64, 64))]
+    pipeline = [dict(type='LoadImageFromFile'), *steps, dict(type='PackDetInputs')]
+    dataset = dict(innermost_dataset(cfg.train_dataloader), pipeline=pipeline)
+    cfg.train_dataloader.dataset = dataset
+    options = {
+        'train_dataloader': dict(batch_size=1, num_workers=0, persistent_workers=False),
+        'train_cfg.max_epochs': 2,
+        'default_hooks.checkpoint': dict(interval=2, save_optimizer=False),
+        'custom_hooks': [dict(type='RecordWeights')],
+    }
+    return load_config(cfg, options | dict.fromkeys(['val_cfg', 'val_dataloader', 'val_evaluator']))
+
+
+def test_every_zoo_config_trains_and_the_ranks_agree_also_on_stopping(shapes):
+    def one_with_objects(coco):
+        coco.update(images=coco['images'][:2], annotations=[a for a in coco['annotations'] if a['image_id'] == 1])
+
+    edit_json(shutil.copytree(shapes, Path('data')) / 'train.json', one_with_objects)
+    for name in NAMES:
+        write_override(Path(f'small/{name}.py'), name, shrunk(name), [])
+    frozen_late = {'model.backbone.type': 'MobileNetV2', 'find_unused_parameters': False}
+    name = 'faster_rcnn_fpn_mobilenetv2_quick'
+    write_override(Path('small/stock.py'), name, load_config(shrunk(name), frozen_late), [])
+    torchrun = [sys.executable, '-m', 'torch.distributed.run', '--nproc_per_node=2', '--master_port=PORT']
+    launch(*torchrun, Path(__file__).with_name('two_ranks.py'), *NAMES, 'stock')
+
+    first, second = (json.loads(Path(f'rank{rank}.json').read_text()) for rank in range(2))
+    assert first == second and 'holds a run already' in first['taken'] and 'at iteration 1' in first['nan']
+    assert all(first[name][0] == 2 and checkpoints(f'work_dirs/{name}') == ['epoch_2.pth'] for name in NAMES)
+
+
+def test_the_scripts_train_and_score_as_one_process_does(mine, shapes):
+    launch(ROOT / 'tools/dist_train.sh', mine, 2, '--data', shapes, '--work-dir', 'run')
+    launch(ROOT / 'tools/dist_test.sh', 'run/epoch_1.pth', 2, '--out', 'two.pkl')
+    augfpn('test', 'run/epoch_1.pth', '--out', 'one.pkl')
+    one, two = (pickle.loads(Path(name).read_bytes()) for name in ('one.pkl', 'two.pkl'))
+    close(
+        [found['pred_instances']['scores'] for found in two], [found['pred_instances']['scores'] for found in one], 1e-3
+    )

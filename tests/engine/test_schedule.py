@@ -1,0 +1,97 @@
+"""The learning rate of every step, against a run that had its final length from the start."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from commands import NO_VALIDATION, augfpn, edit_json, rates, train
+from helpers import FASTER, tiny, tiny_file
+
+from mmdet_augfpn.config import load_config, write_override
+from mmdet_augfpn.config.finding import ZOO
+from mmdet_augfpn.engine.schedule import Length, stretched
+
+pytestmark = pytest.mark.usefixtures('here')
+WARM_UP = dict(type='LinearLR', start_factor=0.1, by_epoch=False, end=2)
+
+
+def run(schedule, data, folder, epochs, *flags):
+    """The rates of a run under `schedule`."""
+    Path(folder).mkdir(exist_ok=True)
+    config = Path(folder, 'tiny.py')
+    if not config.exists():
+        tiny_file(FASTER, Path(folder), param_scheduler=[WARM_UP, schedule])
+    train(config, data, '--work-dir', folder, *flags, epochs=epochs, options=NO_VALIDATION)
+    return rates(f'{folder}/epoch_{epochs}.pth')
+
+
+@pytest.mark.parametrize(
+    'short, long',
+    [
+        (dict(type='CosineAnnealingLR', convert_to_iter_based=True), {}),
+        (dict(type='CosineAnnealingLR', T_max=4, end=4, by_epoch=False), dict(T_max=8, end=8)),
+        (dict(type='MultiStepLR', end=2, milestones=[1]), dict(end=4, milestones=[2])),
+    ],
+)
+def test_more_epochs_give_the_rates_of_a_longer_run(short, long, shapes):
+    run(short, shapes, 'resumed', 2)
+    expected = run(short | long, shapes, 'straight', 4)
+    assert run(short, shapes, 'resumed', 4, '--resume')[4:] == pytest.approx(expected[4:])
+
+    for name in 'epoch_4.pth', 'last_checkpoint':  # a second interruption, with nothing changed
+        Path('resumed', name).unlink()
+    assert run(short, shapes, 'resumed', 4, '--resume')[4:] == pytest.approx(expected[4:])
+
+
+def test_more_images_give_the_rates_of_a_run_on_all(shapes):
+    def halve(coco):
+        coco.update(images=coco['images'][:2], annotations=[a for a in coco['annotations'] if a['image_id'] <= 2])
+
+    cosine = dict(type='CosineAnnealingLR', convert_to_iter_based=True)
+    edit_json(shutil.copytree(shapes, Path('half')) / 'train.json', halve)
+    run(cosine, 'half', 'resumed', 3)
+    for name in 'epoch_2.pth', 'epoch_3.pth', 'last_checkpoint':
+        Path('resumed', name).unlink()
+    assert run(cosine, shapes, 'resumed', 3, '--resume')[1:] == pytest.approx(run(cosine, shapes, 'straight', 3)[2:])
+
+
+def test_a_new_rate_applies_on_resuming(mine, shapes):
+    for flags, epochs, rate in ([], 1, 0.01), (['--resume'], 2, 0.003):
+        options = [*NO_VALIDATION, 'param_scheduler=None', f'optim_wrapper.optimizer.lr={rate}']
+        train(mine, shapes, '--work-dir', 'run', *flags, epochs=epochs, options=options)
+    assert rates('run/epoch_2.pth') == pytest.approx([0.01, 0.01, 0.003, 0.003])
+
+
+def test_a_schedule_that_already_covers_the_run_is_not_stretched():
+    schedule = [WARM_UP, dict(type='MultiStepLR', end=12, milestones=[8, 11])]
+    assert stretched(schedule, Length(1, 10), Length(12, 120)) == schedule
+    assert stretched(schedule, Length(1, 10), Length(24, 240)) == [
+        WARM_UP,
+        dict(schedule[1], end=24, milestones=[16, 22]),
+    ]
+
+
+@pytest.mark.parametrize(
+    'name, flags, peak',
+    [
+        ('faster_rcnn_augfpn_r50', [], 0.02 * 2 / 16),
+        ('fcos_augfpn_r50', ['train_dataloader.batch_size=4'], 0.01 / 4),
+        ('faster_rcnn_augfpn_r50', ['optim_wrapper.optimizer.lr=0.001'], 0.001),
+        ('faster_rcnn_augfpn_r50', ['optim_wrapper.optimizer.lr=0.001', 'auto_scale_lr.enable=True'], 0.001 / 8),
+    ],
+)
+def test_the_zoo_scales_its_rate_to_the_batch_and_gets_there_on_small_data(name, flags, peak, shapes):
+    write_override(Path('small.py'), name, tiny(name), [])
+    augfpn('train', 'small.py', '--data', shapes, '--cfg-options', 'train_cfg.max_epochs=2', *NO_VALIDATION, *flags)
+    first, *rest = rates('work_dirs/small/epoch_2.pth')
+    assert first < peak / 2 and rest == pytest.approx([peak] * len(rest))
+
+
+def test_every_zoo_config_follows_the_batch_once():
+    for name in ZOO.glob('*.py'):
+        cfg = load_config(name)
+        assert cfg.default_hooks.warmup.type == 'FitWarmupHook'
+        if 'yolo' in name.stem:  # its loss is multiplied by the batch size
+            assert cfg.auto_scale_lr is None
+        else:
+            assert cfg.auto_scale_lr.enable and cfg.auto_scale_lr.base_lr == cfg.optim_wrapper.optimizer.lr
