@@ -17,6 +17,8 @@ class _Op:
         self.name = name
 
     def __call__(self, *args: object, **kwargs: object) -> object:
+        if self.name in ('get_compiler_version', 'get_compiling_cuda_version'):
+            return 'n/a'  # what mmcv's collect_env reports where there is no extension
         return import_module('mmdet_augfpn.compat.mmcv_ops').lookup(self.name)(*args, **kwargs)
 
 

@@ -25,8 +25,8 @@ def _roi_options(
 
 
 def roi_align_forward(maps: Tensor, rois: Tensor, output: Tensor, *argmax: Tensor, **options: Any) -> None:
-    scale, height, width, ratio, aligned = _roi_options(**options)
-    output.copy_(tv.roi_align(maps.float(), rois.float(), (height, width), scale, ratio, aligned))
+    # Not `tv.roi_align`: in deterministic mode on CUDA, that turns to a Python version which needs gigabytes.
+    output.copy_(torch.ops.torchvision.roi_align(maps.float(), rois.float(), *_roi_options(**options)))
 
 
 def roi_align_backward(

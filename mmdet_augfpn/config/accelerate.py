@@ -1,13 +1,11 @@
-"""Replaces stock modules with their faster equals, where those accept the settings."""
+"""Replaces stock modules with their faster equals, where the settings let those be faster."""
 
 from copy import deepcopy
-from typing import Any
 
 import torch
 from mmdet.registry import MODELS
 from mmengine.registry import DefaultScope
 
-from ..models.fast.limits import UnsupportedSetting
 from .swap_report import Report
 from .walking import sections, type_of
 
@@ -23,11 +21,11 @@ FASTER = dict(
 )
 
 
-def pools_by_roi_align(extractor: Any) -> bool:
+def pools_by_roi_align(extractor: dict) -> bool:
     return type_of(extractor['roi_layer']) == 'RoIAlign' and extractor['roi_layer'].get('pool_mode', 'avg') == 'avg'
 
 
-def accelerate(detector: Any, report: Report) -> None:
+def accelerate(detector: dict, report: Report) -> None:
     """Changes `detector` in place."""
     for path, section in sections(detector.get('train_cfg'), 'train_cfg'):
         if type_of(section) in FASTER and path.endswith(('.assigner', '.sampler')):
@@ -36,14 +34,21 @@ def accelerate(detector: Any, report: Report) -> None:
         if type_of(section) in FASTER and ('roi_layer' not in section or pools_by_roi_align(section)):
             report.retype('fast', path, section, FASTER[type_of(section)])
 
-    rpn_cfg = dict(train_cfg=(detector.get('train_cfg') or {}).get('rpn'))
-    for path, extra in dict(backbone={}, rpn_head=rpn_cfg).items():
+    for path, slow_setting in dict(backbone=_slow_backbone_setting, rpn_head=_slow_rpn_setting).items():
         section = detector.get(path) or {}
         if faster := FASTER.get(type_of(section)):
-            try:  # its constructor knows its limits; on the meta device, asking it costs no memory
-                with torch.device('meta'), DefaultScope.overwrite_default_scope('mmdet'):
-                    MODELS.build(deepcopy({**section, **extra, 'type': faster}))
-            except UnsupportedSetting as error:
-                report.leave(path, str(error))
+            if setting := slow_setting(detector):
+                report.leave(path, f'{faster} would be no faster with this {setting}')
             else:
                 report.retype('fast', path, section, faster)
+
+
+def _slow_backbone_setting(detector: dict) -> str | None:
+    return next((name for name in ('dcn', 'plugins', 'conv_cfg', 'with_cp') if detector['backbone'].get(name)), None)
+
+
+def _slow_rpn_setting(detector: dict) -> str | None:
+    train_cfg = (detector.get('train_cfg') or {}).get('rpn')
+    head = deepcopy({**detector['rpn_head'], 'type': 'FastRPNHead', 'train_cfg': train_cfg})
+    with torch.device('meta'), DefaultScope.overwrite_default_scope('mmdet'):  # there, building costs no memory
+        return MODELS.build(head).slow_setting()

@@ -17,7 +17,7 @@ import torch
 from mmdet.models.necks import FPN
 from mmdet.models.roi_heads import SingleRoIExtractor
 from mmengine import print_log
-from mmengine.model import is_model_wrapper
+from mmengine.model import BaseModule, is_model_wrapper
 from torch import Tensor, nn
 
 Weights = dict[str, Tensor]
@@ -45,7 +45,7 @@ def complete_weights(model: nn.Module, weights: Weights, source: dict | None = N
     return [start.line for start in _supply(model, '', checkpoint)]
 
 
-class StartsFromFPN(nn.Module):
+class StartsFromFPN(BaseModule):
     """A base of each part. It completes the weights whoever loads them: torch, MMEngine or MMDetection's tools."""
 
     def _load_from_state_dict(
@@ -97,7 +97,8 @@ class _Checkpoint(NamedTuple):
                 section = section[int(key)] if int(key) < len(section) else None
         if not isinstance(section, dict) or 'type' not in section:
             return True
-        return getattr(section['type'], '__name__', section['type']).rpartition('.')[-1] in types
+        kind = section['type']  # a class, or its name with or without a scope
+        return (kind if isinstance(kind, str) else kind.__name__).rpartition('.')[-1] in types
 
 
 class _Start(NamedTuple):

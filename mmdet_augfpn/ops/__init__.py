@@ -1,7 +1,25 @@
 """Tensors in, tensors out. Nothing here knows of MMDetection."""
 
-from .resize import adaptive_avg_pool, bilinear_upsample
-from .roi_align import pyramid_roi_align, pyramid_rows
-from .yolo_logits import read_logits
+from .blend import blend
+from .chunks import row_chunks
+from .layout import to_channels_last, to_contiguous
+from .resize import adaptive_avg_pool, bilinear_upsample, scaled_size
+from .roi_align import pyramid_roi_align
+from .rows import pyramid_patches
+from .tracing import is_being_traced
+from .yolo_logits import one_hot_cross_entropy, read_logits
 
-__all__ = ['adaptive_avg_pool', 'bilinear_upsample', 'pyramid_roi_align', 'pyramid_rows', 'read_logits']
+__all__ = [
+    'adaptive_avg_pool',
+    'bilinear_upsample',
+    'blend',
+    'is_being_traced',
+    'one_hot_cross_entropy',
+    'pyramid_patches',
+    'pyramid_roi_align',
+    'read_logits',
+    'row_chunks',
+    'scaled_size',
+    'to_channels_last',
+    'to_contiguous',
+]

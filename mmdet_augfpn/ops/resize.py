@@ -3,8 +3,19 @@
 Unlike torch's own ops, these have a deterministic backward pass on CUDA, and export to ONNX at any size.
 """
 
+from fractions import Fraction
+
 import torch
 from torch import Tensor
+
+from .layout import to_channels_last
+
+
+def scaled_size(size: int, ratio: float) -> int:
+    """max(1, floor(size * ratio)), exactly. A tracer passes `size` as a tensor, and gets one."""
+    fraction = Fraction(ratio).limit_denominator(10_000)
+    cells = size * fraction.numerator // fraction.denominator
+    return cells.clamp(min=1) if isinstance(cells, Tensor) else max(cells, 1)
 
 
 def adaptive_avg_pool(x: Tensor, size: tuple[int, int]) -> Tensor:
@@ -30,7 +41,12 @@ def bilinear_upsample(x: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def _separable(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """Applies rows (H', H) and columns (W', W), working channels-last so that the products are few and large."""
+    """Applies rows (H', H) and columns (W', W), each as one large product.
+
+    A batched product would do without the transposes. But on CUDA, torch hands one with an inner size of 1 to Triton,
+    which needs a C compiler.
+    """
     batch, channels, height, width = x.shape
-    x = rows @ x.permute(0, 2, 3, 1).reshape(batch, height, width * channels)
-    return (columns @ x.reshape(batch, rows.shape[0], width, channels)).permute(0, 3, 1, 2)
+    x = rows @ to_channels_last(x).permute(2, 0, 3, 1).reshape(height, -1)
+    x = columns @ x.view(-1, batch, width, channels).transpose(0, 2).reshape(width, -1)
+    return x.view(columns.shape[0], batch, rows.shape[0], channels).permute(1, 2, 0, 3).contiguous().permute(0, 3, 1, 2)

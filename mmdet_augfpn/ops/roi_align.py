@@ -6,12 +6,12 @@ This file finds the taps; `bags.py` (any device) and `triton_kernel.py` (CUDA) a
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 from .bags import Taps, apply_taps
+from .rows import pyramid_rows
 
 
 def pyramid_roi_align(
@@ -57,13 +57,19 @@ def pyramid_roi_align(
     first_row, height, width = layout[levels].unbind(-1)
     scale = torch.tensor([1 / s for s in strides], dtype=dtype).to(rois.device, non_blocking=True)[levels]
 
-    boxes = rois.detach()[:, None, 1:].to(dtype) * scale[..., None] - 0.5 * aligned
+    boxes = rois.detach()[:, None, 1:].to(dtype) * scale[..., None]
+    if aligned:
+        boxes = boxes - 0.5
     start, extent = boxes[..., :2], boxes[..., 2:] - boxes[..., :2]
     if not aligned:
         extent = extent.clamp(min=1)
-    y, y_weight = _axis_taps(start[..., 1], extent[..., 1], height, output_size[0], sampling_ratio)
-    x, x_weight = _axis_taps(start[..., 0], extent[..., 0], width, output_size[1], sampling_ratio)
-    first_row = first_row + rois[:, :1].int() * height * width
+    if sampling_ratio > 0:
+        y, y_weight = _fixed_taps(start[..., 1], extent[..., 1], height, output_size[0], sampling_ratio)
+        x, x_weight = _fixed_taps(start[..., 0], extent[..., 0], width, output_size[1], sampling_ratio)
+    else:
+        y, y_weight = _adaptive_taps(start[..., 1], extent[..., 1], height, output_size[0])
+        x, x_weight = _adaptive_taps(start[..., 0], extent[..., 0], width, output_size[1])
+    first_row = first_row + _image_index(rois, len(maps[0])) * height * width
     taps = Taps(first_row[:, None, :, None] + y * width[:, None, :, None], y_weight, x, x_weight)
 
     if triton:
@@ -75,36 +81,57 @@ def pyramid_roi_align(
     return pooled.permute(0, 3, 4, 1, 2)
 
 
-def pyramid_rows(maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """All pixels as (N, C) rows in the order level, image, y, x; and (L, 3): each level's first row, H and W."""
-    rows = [m.permute(0, 2, 3, 1).reshape(-1, m.shape[1]) for m in maps]
-    firsts = accumulate(map(len, rows), initial=0)
-    layout = torch.tensor([(first, *m.shape[2:]) for first, m in zip(firsts, maps)], dtype=torch.int32)
-    return torch.cat(rows), layout.to(rows[0].device, non_blocking=True)
+def _image_index(rois: Tensor, num_images: int) -> Tensor:
+    """(R, 1). Looking each index up checks it without a wait: on CUDA, a wrong one fails on the device."""
+    images = torch.arange(num_images, device=rois.device, dtype=torch.int32)
+    try:
+        return images.index_select(0, rois[:, 0].int())[:, None]
+    except IndexError:
+        raise ValueError(f'An RoI has an image index outside the batch of {num_images}.') from None
 
 
-def _axis_taps(start: Tensor, extent: Tensor, size: Tensor, bins: int, ratio: int) -> tuple[Tensor, Tensor]:
-    """Cells and weights, both (R, bins, K, taps), of RoIs given along one axis as (R, K) tensors."""
-    start, step, size = start[:, None, :, None], extent[:, None, :, None] / bins, size[:, None, :, None]
-    if ratio > 0:
-        count, most = torch.full_like(step, ratio), ratio
-    else:
-        count = step.ceil().nan_to_num(0, 0, 0).clamp(min=0)
-        most = max(int(count.max()), 1) if count.numel() else 1
-    sample = torch.arange(most, device=start.device)
-    bin_start = start + torch.arange(bins, device=start.device)[:, None, None] * step
-    position = bin_start + (sample + 0.5) * step / count.clamp(min=1)
-    share = ((sample < count) & (position >= -1) & (position <= size)) / count.clamp(min=1)
+def _fixed_taps(start: Tensor, extent: Tensor, size: Tensor, bins: int, count: int) -> tuple[Tensor, Tensor]:
+    """Cells and weights, both (R, bins, K, taps), for `count` samples a bin.
 
-    position = position.nan_to_num().clamp(min=0).minimum(size - 1)
-    low = position.int()
-    fraction = position - low
-    cells = torch.cat([low, (low + 1).minimum(size - 1)], dim=-1)
-    weights = torch.cat([(1 - fraction) * share, fraction * share], dim=-1)
-    if ratio > 0:
-        return cells, weights
-    # Adaptive samples are at most a cell apart, so their taps overlap: merge them into one run of cells.
-    run = torch.arange(most + 2, device=start.device, dtype=torch.int32)
-    slot = (cells - low[..., :1]).clamp(0, most + 1).long()
+    `start`, `extent` and the map's `size` are (R, K) tensors, in cells along one axis.
+    """
+    bin_start, bin_size = _bins(start, extent, bins)
+    sample = torch.arange(count, device=start.device)
+    return _interpolate(bin_start + (sample + 0.5) * bin_size / count, 1 / count, size[:, None, :, None])
+
+
+def _adaptive_taps(start: Tensor, extent: Tensor, size: Tensor, bins: int) -> tuple[Tensor, Tensor]:
+    """The same for one sample per cell that a bin covers. The taps of a bin are a run of neighbouring cells."""
+    bin_start, bin_size = _bins(start, extent, bins)
+    size = size[:, None, :, None]
+    count = bin_size.ceil().nan_to_num(0, 0, 0).clamp(min=0)
+    divisor = count.clamp(min=1)
+
+    # Samples off the map add nothing. Skipping them bounds the taps by the map's size, however large the RoI.
+    skipped = ((-1 - bin_start) * divisor / bin_size - 0.5).floor().nan_to_num(0, 0, 0).clamp(min=0)
+    needed = torch.minimum(divisor, size + 5)  # a few more than fit between -1 and `size`
+    most = int(needed.max()) if needed.numel() else 1
+    sample = skipped + torch.arange(most, device=start.device)
+    cells, weights = _interpolate(bin_start + (sample + 0.5) * bin_size / divisor, (sample < count) / divisor, size)
+
+    # The samples are at most a cell apart, so their taps overlap: merge them.
+    first_cell, run = cells[..., :1], torch.arange(most + 2, device=start.device, dtype=torch.int32)
+    slot = (cells - first_cell).clamp(0, most + 1).long()
     merged = weights.new_zeros(*weights.shape[:-1], len(run)).scatter_add_(-1, slot, weights)
-    return (low[..., :1] + run).minimum(size - 1), merged
+    return (first_cell + run).minimum(size - 1), merged
+
+
+def _bins(start: Tensor, extent: Tensor, bins: int) -> tuple[Tensor, Tensor]:
+    """Where each bin starts (R, bins, K, 1), and their size (R, 1, K, 1)."""
+    bin_size = extent[:, None, :, None] / bins
+    return start[:, None, :, None] + torch.arange(bins, device=start.device)[:, None, None] * bin_size, bin_size
+
+
+def _interpolate(position: Tensor, share: Tensor | float, size: Tensor) -> tuple[Tensor, Tensor]:
+    """The cells below and above each sample, and their parts of its `share`. A sample off the map has none."""
+    share = ((position >= -1) & (position <= size)).to(position.dtype) * share
+    position = position.nan_to_num().clamp(min=0).minimum(size - 1)
+    below = position.int()
+    fraction = position - below
+    cells = torch.cat([below, (below + 1).minimum(size - 1)], dim=-1)
+    return cells, torch.cat([(1 - fraction) * share, fraction * share], dim=-1)

@@ -48,7 +48,9 @@ def _kernel(  # type: ignore[no-untyped-def]
 
 
 def _launch(rows: Tensor, bins: Tensor, taps: Taps, *, backward: bool) -> None:
-    if bins.numel():
+    if not bins.numel():
+        return
+    with torch.cuda.device_of(rows):  # Triton launches on the current device, wherever the tensors are
         _kernel[(bins.shape[:4].numel(),)](
             rows, bins, *(t.contiguous() for t in taps), taps.y.shape[-1], taps.x.shape[-1], *bins.shape[1:],
             BLOCK=triton.next_power_of_2(rows.shape[1]), BACKWARD=backward, num_warps=2,

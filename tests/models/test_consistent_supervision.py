@@ -8,7 +8,7 @@ from mmengine import ConfigDict
 from torchvision.ops import roi_align
 
 from mmdet_augfpn import swap_in_augfpn
-from mmdet_augfpn.models.detectors.consistent_supervision import AUX_TRAIN_CFG
+from mmdet_augfpn.models.detectors.supervised_detector import AUX_TRAIN_CFG
 
 
 def record(owner, method):

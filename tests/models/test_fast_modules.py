@@ -147,23 +147,6 @@ def test_rpn_loss_never_waits_for_the_device():
     assert set(fast.to('meta').loss([level.to('meta') for level in x], samples)) == {'loss_rpn_cls', 'loss_rpn_bbox'}
 
 
-@pytest.mark.parametrize(
-    'key, value, name',
-    [
-        ('backbone.with_cp', True, 'with_cp'),
-        ('backbone.dcn', dict(type='DCN'), 'dcn'),
-        ('rpn_head.num_convs', 2, 'num_convs'),
-        ('rpn_head.loss_cls', dict(type='FocalLoss'), 'loss_cls'),
-        ('train_cfg.rpn.sampler.type', 'RandomSampler', 'sampler'),
-    ],
-)
-def test_settings_that_cannot_be_honoured_are_refused_by_name(key, value, name):
-    cfg = swap_in_augfpn(tiny(FASTER))
-    cfg.merge_from_dict({f'model.{key}': value})
-    with pytest.raises(ValueError, match=f'{name}; use R'):
-        build(cfg)
-
-
 @pytest.mark.parametrize('count', [0, 1, 9])
 def test_box_head(count):
     cfg = dict(type='Shared2FCBBoxHead', in_channels=8, fc_out_channels=16, num_classes=3)

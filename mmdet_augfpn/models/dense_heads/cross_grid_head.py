@@ -1,21 +1,21 @@
-"""YOLOv5's detection head and loss."""
+"""YOLOv5's detection head. Its targets come from `cross_grid_rule.py`, and its losses from `cross_grid_losses.py`."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-import torch.nn.functional as F
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from mmdet.models.utils import filter_scores_and_topk
 from mmdet.registry import MODELS, TASK_UTILS
+from mmengine import ConfigDict
 from mmengine.dist import get_world_size
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
-from torchvision.ops import complete_box_iou_loss
 
-from ...ops import read_logits
+from ...ops import read_logits, to_channels_last
 from ..task_modules import Matches, YOLOv5CrossGridCoder
+from ..task_modules.crowds import in_crowds
+from .cross_grid_losses import box_loss, class_loss, complete_iou, objectness_balance, objectness_loss
 
 DEFAULT_ANCHORS = dict(
     type='YOLOAnchorGenerator',
@@ -37,6 +37,8 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         test_cfg: `score_thr`, `nms_pre`, `nms` and `max_per_img`. A score is objectness times class.
     """
 
+    has_float32_boxes = True
+
     def __init__(
         self,
         num_classes: int,
@@ -44,13 +46,13 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         anchor_generator: dict | None = None,
         gains: tuple[float, float, float] = (0.05, 1.0, 0.5),
         scale_gains: bool = True,
-        train_cfg: Any = None,
-        test_cfg: Any = None,
+        train_cfg: ConfigDict | None = None,
+        test_cfg: ConfigDict | None = None,
         init_cfg: dict | None = None,
     ) -> None:
         super().__init__(init_cfg=init_cfg)
         self.num_classes, self.gains, self.scale_gains = num_classes, gains, scale_gains
-        self.train_cfg, self.test_cfg = train_cfg, test_cfg
+        self.train_cfg, self.test_cfg = train_cfg, test_cfg or ConfigDict()
         anchor_generator = anchor_generator or DEFAULT_ANCHORS
         self.prior_generator, self.bbox_coder = TASK_UTILS.build(anchor_generator), YOLOv5CrossGridCoder()
         assigner = {'type': 'YOLOv5CrossGridAssigner', **(train_cfg or {}).get('assigner', {})}
@@ -62,20 +64,23 @@ class YOLOv5CrossGridHead(BaseDenseHead):
             raise ValueError(
                 f'Give one of in_channels for each of at most 5 strides, not {in_channels} for {self.strides}.'
             )
-        finest_first = (4, 1, 0.4) if len(self.strides) == 3 else (4, 1, 0.25, 0.06, 0.02)
-        self.balance = [finest_first[sorted(self.strides).index(stride)] for stride in self.strides]
+        self.balance = objectness_balance(self.strides)
         self.num_base_priors = self.prior_generator.num_base_priors[0]
         self.convs_pred = nn.ModuleList(nn.Conv2d(c, self.num_base_priors * (5 + num_classes), 1) for c in in_channels)
         for conv, stride in zip(self.convs_pred, self.strides):
-            bias = conv.bias.data.view(self.num_base_priors, -1).zero_()  # type: ignore[operator]
-            bias[:, 4] = math.log(8 / (640 / stride) ** 2)  # eight objects in an image of 640 pixels
-            bias[:, 5:] = math.log(0.6 / (num_classes - 0.99999))
+            conv.load_state_dict(dict(bias=self._first_biases(stride)), strict=False)
+
+    def _first_biases(self, stride: int) -> Tensor:
+        bias = torch.zeros(self.num_base_priors, 5 + self.num_classes)
+        bias[:, 4] = math.log(8 / (640 / stride) ** 2)  # eight objects in an image of 640 pixels
+        bias[:, 5:] = math.log(0.6 / (self.num_classes - 0.99999))
+        return bias.flatten()
 
     def forward(self, x: Sequence[Tensor]) -> tuple[list[Tensor]]:
         """One (B, A * (5 + classes), H, W) map a level, channels-last so that a prior's logits are adjacent."""
         if len(x) != len(self.strides):
             raise ValueError(f'The neck gives {len(x)} levels, but the strides are {self.strides}.')
-        return ([conv(level.contiguous(memory_format=torch.channels_last)) for conv, level in zip(self.convs_pred, x)],)
+        return ([conv(to_channels_last(level)) for conv, level in zip(self.convs_pred, x)],)
 
     def _rows(self, pred_map: Tensor) -> Tensor:
         """One row a prior, in the order image, y, x, anchor."""
@@ -86,71 +91,82 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         pred_maps: Sequence[Tensor],
         batch_gt_instances: list[InstanceData],
         batch_img_metas: list[dict],
-        batch_gt_instances_ignore: list[InstanceData] | None = None,
+        batch_gt_instances_ignore: list[InstanceData | None] | None = None,
     ) -> dict[str, Tensor]:
         """The box, objectness and class losses: each a mean within a level, and a sum over the levels."""
         sizes = [pred_map.shape[2:] for pred_map in pred_maps]
-        boxes, images = _concatenate(batch_gt_instances)
-        matches = self.assigner.match(boxes, sizes)
-        self.assigner.log_unmatched(matches.gt, len(boxes))
-        by_level, counts = matches.level.argsort(stable=True), matches.level.bincount(minlength=len(sizes))
-        pairs = Matches(*(column.index_select(0, by_level) for column in matches))
-        height, width = counts.new_tensor(sizes).index_select(0, pairs.level).T
-        index = ((images[pairs.gt] * height + pairs.y) * width + pairs.x) * self.num_base_priors + pairs.anchor
-        labels = torch.cat([objects.labels for objects in batch_gt_instances])[pairs.gt]
+        boxes = torch.cat([objects.bboxes for objects in batch_gt_instances]).float()
+        labels = torch.cat([objects.labels for objects in batch_gt_instances])
+        crowds = [boxes[:0] if regions is None else regions.bboxes for regions in batch_gt_instances_ignore or ()]
+        pairs, pairs_by_level = self._match(boxes, sizes)
+        positives = self._rows_of(pairs, batch_gt_instances, sizes).split(pairs_by_level)
 
-        sections, share = counts.tolist(), 1 / counts.clamp(min=1)
-        indices = index.split(sections)
-        read = map(read_logits, map(self._rows, pred_maps), indices, labels.split(sections))
-        objectness, box_logits, class_losses = zip(*read)
-        ciou_loss = self._ciou_loss(torch.cat(box_logits), boxes, pairs)
+        objectness, box_logits, class_logits = zip(*map(read_logits, map(self._rows, pred_maps), positives))
+        ciou = complete_iou(*self._boxes_in_cells(torch.cat(box_logits), boxes, pairs)).split(pairs_by_level)
+        pair_labels = labels[pairs.gt].split(pairs_by_level)
 
-        loss_obj = []
-        crowds = _concatenate(batch_gt_instances_ignore) if any(batch_gt_instances_ignore or ()) else None
-        for level, ciou in enumerate((1 - ciou_loss.detach()).split(sections)):
-            target = torch.zeros_like(objectness[level]).scatter_reduce_(0, indices[level], ciou, 'amax')
-            weight = None
-            if crowds is not None:
-                weight = self._outside_crowds(*crowds, pred_maps[level], self.strides[level])
-                weight.index_fill_(0, indices[level], 1)
-            loss_obj.append(self.balance[level] * F.binary_cross_entropy_with_logits(objectness[level], target, weight))
+        box_terms, obj_terms, cls_terms = [], [], []
+        for level, stride in enumerate(self.strides):
+            ignored = self._rows_in_crowds(crowds, sizes[level], stride)
+            obj_term = objectness_loss(objectness[level], positives[level], ciou[level], ignored)
+            box_terms.append(box_loss(ciou[level]))
+            obj_terms.append(self.balance[level] * obj_term)
+            cls_terms.append(class_loss(class_logits[level], pair_labels[level]))
 
         box_gain, obj_gain, cls_gain = self._gains(len(pred_maps[0]), max(sizes[0]) * self.strides[0])
         return dict(
-            loss_bbox=box_gain * (ciou_loss * share[pairs.level]).sum(),
-            loss_obj=obj_gain * torch.stack(loss_obj).sum(),
-            loss_cls=cls_gain * (torch.stack(class_losses) * share).sum() / self.num_classes,
+            loss_bbox=box_gain * torch.stack(box_terms).sum(),
+            loss_obj=obj_gain * torch.stack(obj_terms).sum(),
+            loss_cls=cls_gain * torch.stack(cls_terms).sum(),
         )
 
-    def _ciou_loss(self, box_logits: Tensor, boxes: Tensor, pairs: Matches) -> Tensor:
-        """1 - CIoU of each pair, computed in units of cells and relative to the prior's own cell."""
+    def _match(self, boxes: Tensor, sizes: Sequence[torch.Size]) -> tuple[Matches, list[int]]:
+        """The pairs of object and prior, sorted by level; and how many each level has."""
+        pairs = self.assigner.match(boxes, sizes)
+        self.assigner.log_unmatched(pairs.gt, len(boxes))
+        return pairs.take(pairs.level.argsort(stable=True)), pairs.level.bincount(minlength=len(sizes)).tolist()
+
+    def _rows_of(self, pairs: Matches, batch: list[InstanceData], sizes: Sequence[torch.Size]) -> Tensor:
+        """Where each pair's prior is among the `_rows` of its level."""
+        image_of_object = torch.repeat_interleave(pairs.gt.new_tensor([len(objects) for objects in batch]))
+        height, width = pairs.gt.new_tensor(sizes).index_select(0, pairs.level).T
+        cell = (image_of_object[pairs.gt] * height + pairs.y) * width + pairs.x
+        return cell * self.num_base_priors + pairs.anchor
+
+    def _boxes_in_cells(self, box_logits: Tensor, boxes: Tensor, pairs: Matches) -> tuple[Tensor, Tensor]:
+        """The predicted and the true box of each pair, in units of cells and relative to the prior's own cell."""
         strides = boxes.new_tensor(self.strides)[:, None]
-        anchors = (torch.stack(self.prior_generator.base_anchors).to(boxes) / strides[:, None]).flatten(0, 1)
-        anchors = anchors.index_select(0, pairs.level * self.num_base_priors + pairs.anchor)
-        found = self.bbox_coder.decode(anchors, _activate_xy(box_logits), 1)
-        wanted = boxes.index_select(0, pairs.gt) / strides.index_select(0, pairs.level)
-        return complete_box_iou_loss(_with_area(found), wanted - torch.stack([pairs.x, pairs.y] * 2, dim=1))
+        anchors = torch.stack(self.prior_generator.base_anchors).to(boxes) / strides[:, None]
+        anchors = anchors.flatten(0, 1).index_select(0, pairs.level * self.num_base_priors + pairs.anchor)
+        cell_corner = torch.stack([pairs.x, pairs.y, pairs.x, pairs.y], dim=1)
+        wanted = boxes.index_select(0, pairs.gt) / strides.index_select(0, pairs.level) - cell_corner
+        return self.bbox_coder.decode(anchors, _activate_xy(box_logits), stride=1), wanted
 
-    def _gains(self, batch_size: int, side: int) -> list[float]:
-        factors = [1, 1, float(self.num_classes > 1)]  # one class is scored by its objectness
+    def _rows_in_crowds(self, crowds: list[Tensor], size: torch.Size, stride: int) -> Tensor | None:
+        """Whether each of a level's `_rows` has its cell's centre in its image's `crowds`. None without any."""
+        if not any(map(len, crowds)):
+            return None
+        y, x = (torch.arange(cells, device=crowds[0].device) for cells in size)
+        centres = (torch.cartesian_prod(y, x).flip(1) + 0.5) * stride
+        covered = torch.cat([in_crowds(centres, regions) for regions in crowds])
+        return covered.repeat_interleave(self.num_base_priors)
+
+    def _gains(self, batch_size: int, longer_side: int) -> tuple[float, float, float]:
+        box, obj, cls = self.gains
+        common = float(batch_size * get_world_size())
+        if self.num_classes == 1:  # it is scored by its objectness
+            cls = 0
         if self.scale_gains:
-            factors = [3 / len(self.strides) * f for f in (1, (side / 640) ** 2, factors[2] * self.num_classes / 80)]
-        return [batch_size * get_world_size() * gain * factor for gain, factor in zip(self.gains, factors)]
-
-    def _outside_crowds(self, crowds: Tensor, images: Tensor, pred_map: Tensor, stride: int) -> Tensor:
-        """1 for each prior whose cell has its centre in no crowd region, else 0."""
-        batch, _, height, width = pred_map.shape
-        y, x = ((torch.arange(n, device=crowds.device) + 0.5) * stride for n in (height, width))
-        x1, y1, x2, y2 = crowds.T[..., None]
-        covers = ((y >= y1) & (y <= y2))[:, :, None] & ((x >= x1) & (x <= x2))[:, None]
-        covered = crowds.new_zeros(batch, height, width).index_add_(0, images, covers.float())
-        return (covered == 0).float().flatten().repeat_interleave(self.num_base_priors)
+            obj *= (longer_side / 640) ** 2
+            cls *= self.num_classes / 80
+            common *= 3 / len(self.strides)
+        return common * box, common * obj, common * cls
 
     def predict_by_feat(
         self,
         pred_maps: Sequence[Tensor],
         batch_img_metas: list[dict],
-        cfg: Any = None,
+        cfg: ConfigDict | None = None,
         rescale: bool = False,
         with_nms: bool = True,
     ) -> list[InstanceData]:
@@ -179,14 +195,3 @@ class YOLOv5CrossGridHead(BaseDenseHead):
 
 def _activate_xy(box_logits: Tensor) -> Tensor:
     return torch.cat([box_logits[:, :2].sigmoid(), box_logits[:, 2:]], dim=1)
-
-
-def _with_area(boxes: Tensor) -> Tensor:
-    """CIoU divides by the height, so a box that has collapsed is given a sliver of one."""
-    return torch.cat([boxes[:, :2], torch.maximum(boxes[:, 2:], boxes[:, :2] + 1e-5)], dim=1)
-
-
-def _concatenate(batch: Any) -> tuple[Tensor, Tensor]:
-    """The (N, 4) boxes of all images, and the (N,) index of each one's image."""
-    boxes = torch.cat([objects.bboxes for objects in batch]).float()
-    return boxes, torch.repeat_interleave(torch.tensor([len(objects) for objects in batch], device=boxes.device))

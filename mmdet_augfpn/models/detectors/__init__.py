@@ -1,3 +1,3 @@
-from .consistent_supervision import ConsistentSupervisionDetector
+from .supervised_detector import ConsistentSupervisionDetector
 
 __all__ = ['ConsistentSupervisionDetector']

@@ -1,7 +1,6 @@
 """An RPN whose backward pass visits only the anchors that its loss samples."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,48 +9,71 @@ from mmdet.models.dense_heads import RPNHead
 from mmdet.models.losses import CrossEntropyLoss
 from mmdet.models.task_modules import DeltaXYWHBBoxCoder, anchor_inside_flags
 from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine import ConfigDict
 from mmengine.structures import InstanceData
-from torch import Tensor
+from torch import Tensor, nn
 
-from ...ops import pyramid_rows
-from .limits import refuse
+from ...ops import pyramid_patches, to_channels_last
+from ..precision import widened
+from ..shortcuts import is_watched, may_take_shortcuts
+from .assigner import FastMaxIoUAssigner
 from .sampler import FastRandomSampler
 
 
 @MODELS.register_module()
 class FastRPNHead(RPNHead):
-    """`RPNHead`, with its parameters, losses, gradients and proposals.
+    """`RPNHead`, with its parameters, losses, gradients and proposals. Boxes stay float32 under mixed precision.
 
     The dense pass runs without gradients and only proposes. The loss runs the same layers again on the
     3x3 patch around each sampled anchor: 256 patches an image instead of some 90,000 locations.
+    With a hook on the head or its layers, or with a `slow_setting`, it runs the stock code.
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        refuse(
-            self,
-            num_convs=self.num_convs > 1,
-            loss_cls=type(self.loss_cls) is not CrossEntropyLoss or not self.use_sigmoid_cls,
-            bbox_coder=type(self.bbox_coder) is not DeltaXYWHBBoxCoder or self.bbox_coder.use_box_type,
-            anchor_generator=self.prior_generator.use_box_type,
-            sampler=self.train_cfg
-            and (type(self.sampler) is not FastRandomSampler or self.sampler.add_gt_as_proposals),
-        )
+    has_float32_boxes = True
 
-    def forward_single(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.rpn_conv(x).relu_()
-        return self.rpn_cls(hidden), self.rpn_reg(hidden)
+    def slow_setting(self) -> str | None:
+        """The name of a setting that only the stock code handles, if there is one."""
+        if self.num_convs > 1:
+            return 'num_convs'
+        if type(self.loss_cls) is not CrossEntropyLoss or not self.use_sigmoid_cls:
+            return 'loss_cls'
+        if type(self.bbox_coder) is not DeltaXYWHBBoxCoder or self.bbox_coder.use_box_type:
+            return 'bbox_coder'
+        if self.prior_generator.use_box_type:
+            return 'anchor_generator'
+        if self.train_cfg and (type(self.sampler) is not FastRandomSampler or self.sampler.add_gt_as_proposals):
+            return 'sampler'
+        return None
+
+    def _runs_stock_code(self) -> bool:
+        if self.slow_setting() or is_watched(self):
+            return True
+        return not may_take_shortcuts(self, type(self.loss_cls), type(self.loss_bbox))
+
+    def forward(self, x: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """The stock head's logits and deltas, in float32."""
+        return widened(super().forward(x))
+
+    def predict(
+        self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample], rescale: bool = False
+    ) -> list[InstanceData]:
+        if self._runs_stock_code():
+            return super().predict(x, batch_data_samples, rescale)
+        return self._propose(x, batch_data_samples, self.test_cfg, rescale)
 
     def loss_and_predict(
-        self, x: Sequence[Tensor], batch_data_samples: list, proposal_cfg: dict | None = None
+        self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample], proposal_cfg: ConfigDict | None = None
     ) -> tuple[dict, list[InstanceData]]:
+        if self._runs_stock_code():
+            return super().loss_and_predict(x, batch_data_samples, proposal_cfg)
         losses = self.loss(x, batch_data_samples)  # first: autocast reuses the weights that it has cast
         with torch.no_grad():
-            metas = [image.metainfo for image in batch_data_samples]
-            logits, deltas = self(x)
-            return losses, self.predict_by_feat(logits, deltas, metas, proposal_cfg)
+            return losses, self._propose(x, batch_data_samples, proposal_cfg or self.test_cfg, rescale=False)
 
-    def loss(self, x: Sequence[Tensor], batch_data_samples: list) -> dict:
+    def loss(self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample]) -> dict:
+        if self._runs_stock_code():
+            return super().loss(x, batch_data_samples)
         sizes = [level.shape[2:] for level in x]
         anchors = torch.cat(self.prior_generator.grid_priors(sizes, device=x[0].device))
         gt_inds = torch.stack([self._assign(anchors, sizes, image) for image in batch_data_samples])
@@ -60,79 +82,79 @@ class FastRPNHead(RPNHead):
 
         # Row 0 of an image's boxes is a stand-in, for the samples that have no object.
         boxes = [torch.cat([anchors[:1], image.gt_instances.bboxes]) for image in batch_data_samples]
-        targets = torch.cat([b[i] for b, i in zip(boxes, gt_inds.gather(1, index) * positive)])
+        rows = torch.where(positive, gt_inds.gather(1, index), 0)
+        targets = torch.cat([image_boxes[image_rows] for image_boxes, image_rows in zip(boxes, rows)])
         anchors = anchors[index.flatten()]
         if self.reg_decoded_bbox:
             deltas = self.bbox_coder.decode(anchors, deltas)
         else:
             targets = self.bbox_coder.encode(anchors, targets)
         count = (positive.sum(1).clamp(min=1) + negative.sum(1).clamp(min=1)).sum()
-        positive, negative = positive.reshape(-1, 1).float(), negative.reshape(-1, 1).float()
+        positive, negative = positive.reshape(-1, 1), negative.reshape(-1, 1)
         pos_weight = self.train_cfg['pos_weight'] if self.train_cfg['pos_weight'] > 0 else 1
         return dict(
-            loss_rpn_cls=self.loss_cls(logits, positive, pos_weight * positive + negative, avg_factor=count),
+            loss_rpn_cls=self.loss_cls(logits, positive.float(), pos_weight * positive + negative, avg_factor=count),
             # Negatives are given their target rather than a weight, which the stock losses would read on the host.
-            loss_rpn_bbox=self.loss_bbox(torch.where(positive > 0, deltas, targets), targets, avg_factor=count),
+            loss_rpn_bbox=self.loss_bbox(torch.where(positive, deltas, targets), targets, avg_factor=count),
         )
 
-    def _assign(self, anchors: Tensor, sizes: Sequence, image: Any) -> Tensor:
-        """`gt_inds` for all anchors. Those not allowed are moved out of reach: dropping them would need a wait."""
+    def _assign(self, anchors: Tensor, sizes: Sequence[torch.Size], image: DetDataSample) -> Tensor:
+        """`gt_inds` for all anchors: -1 for those in the padding, or too far over the image's border."""
         valid = torch.cat(self.prior_generator.valid_flags(sizes, image.pad_shape, anchors.device))
         allowed = anchor_inside_flags(anchors, valid, image.img_shape[:2], self.train_cfg['allowed_border'])
-        priors = InstanceData(priors=torch.where(allowed[:, None], anchors, anchors - 2**15))
-        assigned = self.assigner.assign(priors, image.gt_instances, image.get('ignored_instances'))
-        return torch.where(allowed, assigned.gt_inds, -1)
+        truth = image.gt_instances, image.get('ignored_instances')
+        if isinstance(self.assigner, FastMaxIoUAssigner):  # it takes a mask; dropping anchors makes the host wait
+            assigned = self.assigner.assign(InstanceData(priors=anchors), *truth, allowed=allowed)
+            return torch.where(allowed, assigned.gt_inds, -1)
+        index = allowed.nonzero().squeeze(1)
+        assigned = self.assigner.assign(InstanceData(priors=anchors.index_select(0, index)), *truth)
+        return index.new_full((len(anchors),), -1).index_copy_(0, index, assigned.gt_inds)
 
     def _forward_at(self, x: Sequence[Tensor], index: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (B * S, 1) and deltas (B * S, 4) of the anchors that the (B, S) `index` names."""
-        rows, layout = pyramid_rows(x)
-        cell, anchor = index // self.num_base_priors, index.flatten() % self.num_base_priors
-        level_starts = layout[:, 0].long() // len(index)
-        level = torch.bucketize(cell, level_starts, right=True) - 1
-        first, height, width = layout[level][..., None, None].unbind(2)
-        cell = (cell - level_starts[level])[..., None, None]
-        around = torch.arange(-1, 2, device=index.device)
-        y, x_ = cell // width + around[:, None], cell % width + around
-        inside = (y >= 0) & (y < height) & (x_ >= 0) & (x_ < width)
-        image = torch.arange(len(index), device=index.device)[:, None, None, None]
-        taps = (first + (image * height + y) * width + x_) * inside
-        patches = (rows.index_select(0, taps.flatten()) * inside.reshape(-1, 1)).view(index.numel(), -1)
+        cell, anchor_in_cell = index // self.num_base_priors, index % self.num_base_priors
+        patches = pyramid_patches(x, cell).flatten(0, 1)
+        hidden = _convolve_patches(self.rpn_conv, patches).relu()
 
-        hidden = F.linear(patches, self.rpn_conv.weight.permute(0, 2, 3, 1).flatten(1), self.rpn_conv.bias).relu()
-        outputs = []
-        for conv in (self.rpn_cls, self.rpn_reg):
-            output = F.linear(hidden, conv.weight.flatten(1), conv.bias).view(len(hidden), self.num_base_priors, -1)
-            outputs.append(output.float().take_along_dim(anchor[:, None, None], dim=1).squeeze(1))
-        return outputs[0], outputs[1]
+        def output_of(conv: nn.Conv2d) -> Tensor:
+            by_anchor = _convolve_patches(conv, hidden).float().view(len(hidden), self.num_base_priors, -1)
+            return by_anchor.take_along_dim(anchor_in_cell.view(-1, 1, 1), dim=1).squeeze(1)
 
-    def predict_by_feat(
-        self,
-        cls_scores: Sequence[Tensor],
-        bbox_preds: Sequence[Tensor],
-        batch_img_metas: list[dict],
-        cfg: Any = None,
-        rescale: bool = False,
+        return output_of(self.rpn_cls), output_of(self.rpn_reg)
+
+    def _propose(
+        self, x: Sequence[Tensor], images: list[DetDataSample], cfg: ConfigDict, rescale: bool
     ) -> list[InstanceData]:
-        """Picks each level's best anchors for the whole batch at once, and decodes them in float32."""
-        cfg = cfg or self.test_cfg
-        priors = self.prior_generator.grid_priors([s.shape[2:] for s in cls_scores], device=cls_scores[0].device)
-        picked = []
-        for level, (logits, deltas, anchors) in enumerate(zip(cls_scores, bbox_preds, priors)):
-            keep = min(cfg.nms_pre, len(anchors)) if cfg.get('nms_pre', -1) > 0 else len(anchors)
-            logits, index = logits.detach().permute(0, 2, 3, 1).flatten(1).topk(keep)
-            deltas = deltas.detach().permute(0, 2, 3, 1).reshape(len(index), -1, 4).take_along_dim(index[..., None], 1)
-            picked.append((logits.float().sigmoid(), deltas.float(), anchors[index], torch.full_like(index, level)))
+        """Picks each level's best anchors for the whole batch at once; then decodes and suppresses, image by image."""
+        priors = self.prior_generator.grid_priors([level.shape[2:] for level in x], device=x[0].device)
+        best = [self._best_anchors(features, anchors, cfg.get('nms_pre', -1)) for features, anchors in zip(x, priors)]
+        scores, deltas, anchors = (torch.cat(levels, dim=1) for levels in zip(*best))
+        levels = torch.cat([torch.full_like(found[0][0], i, dtype=torch.long) for i, found in enumerate(best)])
         # On the CPU, NMS is quadratic in the boxes, so one call a level is faster than one for all.
-        nms = dict(cfg.nms, split_thr=1000) if priors[0].device.type == 'cpu' else cfg.nms
+        nms = dict(cfg.nms, split_thr=1000) if x[0].device.type == 'cpu' else cfg.nms
 
         proposals = []
-        for meta, scores, deltas, anchors, levels in zip(batch_img_metas, *(torch.cat(t, 1) for t in zip(*picked))):
-            boxes = self.bbox_coder.decode(anchors, deltas, max_shape=meta['img_shape'])
+        for i, image in enumerate(images):
+            boxes = self.bbox_coder.decode(anchors[i], deltas[i], max_shape=image.img_shape)
             if rescale:
-                boxes = boxes / boxes.new_tensor(meta['scale_factor']).repeat(2)
-            keep = ((boxes[:, 2:] - boxes[:, :2]) > cfg.get('min_bbox_size', -1)).all(1).nonzero().squeeze(1)
+                boxes = boxes / boxes.new_tensor(image.scale_factor).repeat(2)
+            is_large_enough = (boxes[:, 2:] - boxes[:, :2] > cfg.get('min_bbox_size', -1)).all(1)
+            keep = is_large_enough.nonzero().squeeze(1)
             found = boxes.new_zeros(0, 5)
             if len(keep):
-                found = batched_nms(boxes[keep], scores[keep], levels[keep], nms)[0][: cfg.max_per_img]
+                found = batched_nms(boxes[keep], scores[i, keep], levels[keep], nms)[0][: cfg.max_per_img]
             proposals.append(InstanceData(bboxes=found[:, :4], scores=found[:, 4], labels=keep.new_zeros(len(found))))
         return proposals
+
+    def _best_anchors(self, features: Tensor, anchors: Tensor, most: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Scores (B, K), deltas (B, K, 4) and anchors (B, K, 4) of one level's `most` best, or of all if that is -1."""
+        hidden = self.rpn_conv(to_channels_last(features)).relu_()
+        logits = self.rpn_cls(hidden).detach().permute(0, 2, 3, 1).flatten(1)
+        deltas = self.rpn_reg(hidden).detach().permute(0, 2, 3, 1).reshape(len(logits), -1, 4)
+        logits, index = logits.topk(min(most, len(anchors)) if most > 0 else len(anchors))
+        return logits.float().sigmoid(), deltas.take_along_dim(index[..., None], dim=1).float(), anchors[index]
+
+
+def _convolve_patches(conv: nn.Conv2d, patches: Tensor) -> Tensor:
+    """(N, out channels) from N channels-last patches of the kernel's size."""
+    return F.linear(patches.flatten(1), conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias)

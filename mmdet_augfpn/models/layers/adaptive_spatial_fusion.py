@@ -1,8 +1,9 @@
 """Adaptive Spatial Fusion (ASF), which Residual Feature Augmentation and Soft RoI Selection share."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from ...ops import blend
 
 
 class AdaptiveSpatialFusion(nn.Module):
@@ -19,14 +20,16 @@ class AdaptiveSpatialFusion(nn.Module):
         self.conv1x1 = nn.Conv2d(num_maps * channels, channels, 1)
         self.conv3x3 = nn.Conv2d(channels, num_maps, 3, padding=1)
         for name, parameter in self.named_parameters():
-            (nn.init.xavier_uniform_ if name.endswith('weight') else nn.init.zeros_)(parameter)
+            if name.endswith('weight'):
+                nn.init.xavier_uniform_(parameter)
+            else:
+                nn.init.zeros_(parameter)
 
     def gates(self, maps: Tensor) -> Tensor:
         """g, as (N, n, H, W)."""
-        return self.conv3x3(F.relu(self.conv1x1(maps.flatten(1, 2)), inplace=True)).sigmoid()
+        concatenated = maps.flatten(1, 2)
+        return self.conv3x3(F.relu(self.conv1x1(concatenated), inplace=True)).sigmoid()
 
     def forward(self, maps: Tensor, gate_shift: Tensor | float = 0.0) -> Tensor:
         """y, as (N, C, H, W), with `gate_shift` added to the gates."""
-        gates = (self.gates(maps) + gate_shift).to(maps.dtype)
-        fused = torch.matmul(gates.permute(0, 2, 3, 1).unsqueeze(3), maps.permute(0, 3, 4, 1, 2))
-        return fused.squeeze(3).permute(0, 3, 1, 2)
+        return blend(maps, self.gates(maps) + gate_shift)

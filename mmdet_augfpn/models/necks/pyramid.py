@@ -1,31 +1,57 @@
-"""How the laterals travel from the neck to Consistent Supervision."""
+"""What a neck hands to the heads: contiguous outputs and, for Consistent Supervision, its laterals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 
+from mmcv.cnn import ConvModule
 from mmdet.registry import MODELS
 from mmengine.model import Sequential
-from torch import Tensor
+from torch import Tensor, nn
+
+from ...ops import to_channels_last, to_contiguous
+from ..layers import AdaptiveSpatialFusion
+from ..shortcuts import may_take_shortcuts
 
 
 class Pyramid(tuple):
     """The outputs P2..P6, as any head expects them, which also carry the laterals M2..M5."""
 
-    laterals: tuple[Tensor, ...]
+    _laterals: tuple[Tensor, ...]
 
     def __new__(cls, outputs: Sequence[Tensor], laterals: Sequence[Tensor] = ()) -> 'Pyramid':
         pyramid = super().__new__(cls, outputs)
-        pyramid.laterals = tuple(laterals)
+        pyramid._laterals = tuple(laterals)
         return pyramid
+
+    @property
+    def laterals(self) -> tuple[Tensor, ...]:
+        """M2..M5, contiguous."""
+        return tuple(lateral.contiguous() for lateral in self._laterals)
 
 
 def laterals_of(features: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    if not isinstance(features, Pyramid) or not features.laterals:
+    """M2..M5 without a copy, for `pyramid_roi_align`, which reads either memory order."""
+    if not isinstance(features, Pyramid) or not features._laterals:
         raise ValueError(
             "Consistent Supervision needs the neck's laterals, and these features carry none. The neck must be "
-            'an AugFPN in training mode (pool_ratios=() makes it compute what FPN does). Slicing its output, FSDP '
-            "or a second neck drops them: write a list of necks as dict(type='ChainedNecks', necks=[...])."
+            'an AugFPN in training mode (pool_ratios=() makes it compute what FPN does). Slicing its output, FSDP, '
+            'activation checkpointing of the whole neck or a second neck drops them: checkpoint its layers, and '
+            "write a list of necks as dict(type='ChainedNecks', necks=[...])."
         )
-    return features.laterals
+    return features._laterals
+
+
+def runs_channels_last(forward: Callable[..., tuple[Tensor, ...]]) -> Callable[..., tuple[Tensor, ...]]:
+    """Has a neck's `forward` work channels-last, where nothing can tell."""
+
+    @wraps(forward)
+    def run(neck: nn.Module, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        if not may_take_shortcuts(neck, ConvModule, AdaptiveSpatialFusion):
+            return forward(neck, inputs)
+        outputs = forward(neck, [to_channels_last(level) for level in inputs])
+        return _with_laterals_of(outputs, [to_contiguous(level) for level in outputs])
+
+    return run
 
 
 @MODELS.register_module()
@@ -36,8 +62,11 @@ class ChainedNecks(Sequential):
         super().__init__(*map(MODELS.build, necks))
 
     def forward(self, features: Sequence[Tensor]) -> Sequence[Tensor]:
-        laterals = ()
         for neck in self:
-            features = neck(features)
-            laterals = getattr(features, 'laterals', laterals)
-        return Pyramid(features, laterals) if laterals else features
+            outputs = neck(features)
+            features = _with_laterals_of(features, outputs) if isinstance(features, Pyramid) else outputs
+        return features
+
+
+def _with_laterals_of(source: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    return Pyramid(outputs, source._laterals) if isinstance(source, Pyramid) else tuple(outputs)

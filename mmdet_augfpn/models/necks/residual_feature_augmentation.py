@@ -1,7 +1,14 @@
-"""The neck `AugFPN`: FPN with Residual Feature Augmentation."""
+"""Residual Feature Augmentation (Guo et al., AugFPN, CVPR 2020).
+
+FPN's top level, M5, loses information when its channels are cut, and has no level above to make up for it. So it is
+given context that is pooled from the top backbone map, C5, at several ratios of that map's size:
+
+    M6 = ASF(upsample(conv1x1_r(pool_r(C5))) for each ratio r)
+
+The top-down path starts from M5 + M6, and goes on as in FPN.
+"""
 
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any
 
 import torch
@@ -10,24 +17,15 @@ from mmdet.models.necks import FPN
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from ...ops import adaptive_avg_pool, bilinear_upsample
+from ...ops import adaptive_avg_pool, bilinear_upsample, scaled_size
 from ..fpn_start import StartsFromFPN
 from ..layers import AdaptiveSpatialFusion
-from .pyramid import Pyramid
-
-if 'AugFPN' in MODELS.module_dict:
-    raise ImportError(
-        f'A class named AugFPN is already registered by {MODELS.get("AugFPN").__module__}, probably the empty one '
-        "from MMDetection's tutorial. Remove that class, and its entry in custom_imports or in an __init__.py."
-    )
+from .pyramid import Pyramid, runs_channels_last
 
 
 @MODELS.register_module()
 class AugFPN(StartsFromFPN, FPN):
-    """FPN whose top level also receives context, M6, pooled from the top backbone map at several ratios.
-
-    Takes every argument of `FPN` and keeps its parameter names. In training it returns a `Pyramid`.
-    After loading an FPN's weights M6 is zero, so it starts as that FPN.
+    """Takes every argument of `FPN` and keeps its parameter names.
 
     Args:
         pool_ratios: Sizes of the context maps, as shares of the top map's. With () this is an FPN.
@@ -43,61 +41,65 @@ class AugFPN(StartsFromFPN, FPN):
         if not all(0 < ratio <= 1 for ratio in pool_ratios):
             raise ValueError(f'pool_ratios are shares of the top map, in (0, 1]; got {pool_ratios}.')
         self.pool_ratios = tuple(pool_ratios)
-        top, channels = self.in_channels[self.backbone_end_level - 1], self.out_channels
-        self.context = nn.ModuleList(nn.Conv2d(top, channels, 1) for _ in pool_ratios)
+        c5_channels, channels = self.in_channels[self.backbone_end_level - 1], self.out_channels
+        self.context = nn.ModuleList(nn.Conv2d(c5_channels, channels, 1) for _ in pool_ratios)
+        self.merge: nn.Conv2d | None = None
         if pool_ratios:
             self.fusion = AdaptiveSpatialFusion(channels, len(pool_ratios))
-        concat = pool_ratios and context_merge == 'concat'
-        self.merge = nn.Conv2d(2 * channels, channels, 3, padding=1) if concat else None
+            if context_merge == 'concat':
+                self.merge = nn.Conv2d(2 * channels, channels, 3, padding=1)
 
+    @runs_channels_last
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        """Backbone maps C2..C5 to P2..P6, finest first."""
+        """Backbone maps C2..C5 to P2..P6, finest first. In training, a `Pyramid` that also carries M2..M5."""
         if len(inputs) != len(self.in_channels):
             raise ValueError(f'The backbone gives {len(inputs)} maps, but in_channels is {self.in_channels}.')
         inputs = inputs[self.start_level : self.backbone_end_level]
         laterals = [conv(c) for conv, c in zip(self.lateral_convs, inputs)]
+        c5, m5 = inputs[-1], laterals[-1]
 
-        top, m6 = laterals[-1], None
+        top, m6 = m5, None
         if self.pool_ratios:
-            m6 = self.residual_context(inputs[-1])
-            top = top + m6 if self.merge is None else self.merge(torch.cat([top, m6], dim=1))
-        merged = [top]
-        for lateral in reversed(laterals[:-1]):
-            size = {} if 'scale_factor' in self.upsample_cfg else dict(size=lateral.shape[2:])
-            merged.insert(0, lateral + F.interpolate(merged[0], **size, **self.upsample_cfg))
-        outs = [conv(m) for conv, m in zip(self.fpn_convs, merged)]
+            m6 = self.residual_context(c5)
+            top = m5 + m6 if self.merge is None else self.merge(torch.cat([m5, m6], dim=1))
 
-        outs += self._extra_levels(dict(on_input=inputs[-1], on_lateral=top, on_output=outs[-1]), m6)
-        return Pyramid(outs, laterals) if self.training else tuple(outs)
+        outputs = [conv(m) for conv, m in zip(self.fpn_convs, self._top_down(top, laterals[:-1]))]
+        outputs += self._extra_levels(c5, top, outputs[-1], m6)
+        return Pyramid(outputs, laterals) if self.training else tuple(outputs)
 
     def residual_context(self, c5: Tensor) -> Tensor:
-        """M6: C5 pooled at each ratio, reduced to `out_channels`, upsampled again and fused."""
+        """M6, of C5's height and width."""
         height, width = c5.shape[2:]
-        maps = []
+        contexts = []
         for ratio, conv in zip(self.pool_ratios, self.context):
-            pooled = adaptive_avg_pool(c5, (_share(height, ratio), _share(width, ratio)))
-            maps.append(bilinear_upsample(conv(pooled), (height, width)))
-        return self.fusion(torch.stack(maps, dim=1))
+            pooled = adaptive_avg_pool(c5, (scaled_size(height, ratio), scaled_size(width, ratio)))
+            contexts.append(bilinear_upsample(conv(pooled), (height, width)))
+        return self.fusion(torch.stack(contexts, dim=1))
 
-    def _extra_levels(self, sources: dict[str, Tensor], m6: Tensor | None) -> list[Tensor]:
-        level = sources[self.add_extra_convs or 'on_output']
+    def _top_down(self, top: Tensor, laterals_below: Sequence[Tensor]) -> list[Tensor]:
+        """As in FPN, each lateral is added to the upsampled level above it. The result is finest first."""
+        levels = [top]
+        for lateral in reversed(laterals_below):
+            size = None if 'scale_factor' in self.upsample_cfg else lateral.shape[2:]
+            levels.append(lateral + F.interpolate(levels[-1], size, **self.upsample_cfg))
+        return levels[::-1]
+
+    def _extra_levels(self, c5: Tensor, top: Tensor, p5: Tensor, m6: Tensor | None) -> list[Tensor]:
+        """The levels above P5, as in FPN. Where convolutions make them, the first also gets the mean of M6."""
+        level = dict(on_input=c5, on_lateral=top, on_output=p5)[self.add_extra_convs or 'on_output']
         levels: list[Tensor] = []
         for i in range(len(self.lateral_convs), self.num_outs):
+            is_first = not levels
             if not self.add_extra_convs:
                 level = F.max_pool2d(level, 1, stride=2)
-            elif levels:
-                level = self.fpn_convs[i](F.relu(level) if self.relu_before_extra_convs else level)
+            elif is_first:
+                level = self.fpn_convs[i](level)
+                if m6 is not None:
+                    level = level + m6.mean(dim=(2, 3), keepdim=True)
             else:
-                level = self.fpn_convs[i](level) + (0 if m6 is None else m6.mean((2, 3), keepdim=True))
+                level = self.fpn_convs[i](F.relu(level) if self.relu_before_extra_convs else level)
             levels.append(level)
         return levels
 
     def extra_repr(self) -> str:
         return f'pool_ratios={self.pool_ratios}'
-
-
-def _share(size: int, ratio: float) -> int:
-    """max(1, floor(size * ratio)) in integer arithmetic without a branch, so that an exporter can trace it."""
-    fraction = Fraction(ratio).limit_denominator(10_000)
-    cells = size * fraction.numerator // fraction.denominator
-    return cells + 1 // (cells + 1)

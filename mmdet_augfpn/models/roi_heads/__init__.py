@@ -1,5 +1,5 @@
-from .consistent_supervision import ConsistentSupervisionCascadeRoIHead, ConsistentSupervisionRoIHead
 from .soft_roi_selection import SoftRoIExtractor
+from .supervised_heads import ConsistentSupervisionCascadeRoIHead, ConsistentSupervisionRoIHead
 
 __all__ = [
     'ConsistentSupervisionCascadeRoIHead',

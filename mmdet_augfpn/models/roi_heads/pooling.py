@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from mmcv.ops import RoIAlign
 from mmdet.models.roi_heads import BaseRoIExtractor, SingleRoIExtractor
-from torch import Tensor
-from torchvision.ops import roi_align
+from torch import Tensor, nn
 
 from ...ops import pyramid_roi_align
+from .traced_roi_align import traced_roi_align
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,17 @@ class Pooler:
     @classmethod
     def like(cls, extractor: BaseRoIExtractor, triton: bool = False) -> 'Pooler':
         layer = extractor.roi_layers[0]
-        if type(layer) is not RoIAlign or layer.pool_mode != 'avg':
-            raise ValueError(f"roi_layer must be RoIAlign with pool_mode='avg', not {type(layer).__name__}.")
+        if not is_average_roi_align(layer):
+            raise ValueError(f"roi_layer must be RoIAlign with pool_mode='avg', not {layer}.")
         return cls(layer.output_size, extractor.featmap_strides, layer.sampling_ratio, layer.aligned, triton)
 
     def __call__(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor | None = None) -> Tensor:
         """(R, K, C, h, w), from the K `levels` of each RoI or from all maps."""
         strides = self.strides[: len(maps)]
-        if torch.onnx.is_in_onnx_export() and levels is None:  # ONNX has an op for this
+        if levels is None and (torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()):
             settings = self.sampling_ratio, self.aligned
-            return torch.stack(
-                [roi_align(m, rois, self.output_size, 1 / s, *settings) for m, s in zip(maps, strides)], 1
-            )
+            pooled = [traced_roi_align(m, rois, self.output_size, 1 / s, *settings) for m, s in zip(maps, strides)]
+            return torch.stack(pooled, dim=1)
         return pyramid_roi_align(
             maps,
             rois,
@@ -49,6 +48,16 @@ class Pooler:
         )
 
 
+def is_average_roi_align(layer: nn.Module) -> bool:
+    return type(layer) is RoIAlign and layer.pool_mode == 'avg'
+
+
 def levels_by_size(extractor: SingleRoIExtractor, rois: Tensor, num_levels: int) -> Tensor:
-    """(R,): the one level that FPN's size rule gives each RoI. A NaN box gets the finest."""
+    """(R,): the one level that FPN's size rule gives each RoI. A NaN box gets one too."""
     return extractor.map_roi_levels(rois.float(), num_levels).clamp(0, num_levels - 1)
+
+
+def pool_level_by_level(pool: Pooler, maps: Sequence[Tensor], rois: Tensor) -> Tensor:
+    """(L * R, C, h, w): all R RoIs from the first map, then all from the second, and so on."""
+    levels = torch.arange(len(maps), device=rois.device).view(-1, 1).expand(-1, len(rois))
+    return pool(maps, rois.repeat(len(maps), 1), levels.reshape(-1, 1)).squeeze(1).contiguous()

@@ -1,4 +1,9 @@
-"""Soft RoI Selection: every RoI is read from every level, and learns how much of each to use."""
+"""Soft RoI Selection (Guo et al., AugFPN, CVPR 2020).
+
+FPN reads each RoI from one level, chosen by its size. Here it is read from all, and learns how much of each to use:
+
+    features = ASF(RoIAlign(P_l, roi) for each level l)
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,45 +20,55 @@ from .pooling import Pooler, levels_by_size
 
 @MODELS.register_module()
 class SoftRoIExtractor(StartsFromFPN, SingleRoIExtractor):
-    """Pools each RoI from all levels and fuses them. Takes the arguments and the call of `SingleRoIExtractor`.
+    """Takes the arguments and the call of `SingleRoIExtractor`.
 
     Args:
         fusion: 'asf' is the paper's; 'max' (as in PANet) and 'sum' are its baselines.
         start_as_fpn: Start the gates at FPN's one-hot choice by size, instead of near 1/2.
+        triton: Pool with the Triton kernel.
     """
 
-    size_rule: Tensor
+    has_float32_boxes = True
 
     def __init__(
         self, *args: Any, fusion: str = 'asf', start_as_fpn: bool = False, triton: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
-        if fusion not in ('asf', 'max', 'sum') or (start_as_fpn and fusion != 'asf'):
-            raise ValueError(f"fusion must be 'asf', or without start_as_fpn 'max' or 'sum'; got {fusion!r}.")
-        self.mode, self.pool = fusion, Pooler.like(self, triton)
+        if fusion not in ('asf', 'max', 'sum'):
+            raise ValueError(f"fusion must be 'asf', 'max' or 'sum', not {fusion!r}.")
+        if start_as_fpn and fusion != 'asf':
+            raise ValueError(f'start_as_fpn sets the gates, and fusion={fusion!r} has none.')
+        self.mode = fusion
+        self.pool = Pooler.like(self, triton)
+        # Either buffer goes into checkpoints, whose other weights mean nothing without it.
         if fusion == 'asf':
             self.fusion = AdaptiveSpatialFusion(self.out_channels, self.num_inputs)
-            # 0 or 1. It is saved with the weights, which are meaningless without it.
             self.register_buffer('size_rule', torch.zeros(()))
         else:
-            self.register_buffer(f'fused_by_{fusion}', torch.ones(()))  # or the checkpoint would pass for an FPN's
+            self.register_buffer(f'fused_by_{fusion}', torch.ones(()))
         if start_as_fpn:
             self.load_state_dict(with_size_rule(self.state_dict()))
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
+        """(R, C, h, w) from the L maps P2..P5, for RoIs given as (R, 5) rows of image index, x1, y1, x2, y2."""
         if len(feats) != self.num_inputs:
             raise ValueError(f'Got {len(feats)} feature maps, but featmap_strides is {self.featmap_strides}.')
-        levels = levels_by_size(self, rois, len(feats))
-        if roi_scale_factor is not None:
-            rois = self.roi_rescale(rois, roi_scale_factor)
-        pooled = self.pool(feats, rois)
-        if self.mode == 'asf':
-            return self.fusion(pooled, self.gate_shift(levels)).contiguous()
-        return (pooled.amax(1) if self.mode == 'max' else pooled.sum(1)).contiguous()
+        regions = rois if roi_scale_factor is None else self.roi_rescale(rois, roi_scale_factor)
+        pooled = self.pool(feats, regions)  # (R, L, C, h, w)
+        if self.mode == 'max':
+            fused = pooled.amax(dim=1)
+        elif self.mode == 'sum':
+            fused = pooled.sum(dim=1)
+        else:
+            fused = self.fusion(pooled, self.gate_shift(levels_by_size(self, rois, len(feats))))
+        return fused.contiguous()
 
-    def gate_shift(self, levels: Tensor) -> Tensor:
-        """Zero in the paper's form. Under the size rule, it moves gates of 1/2 to FPN's one-hot choice."""
-        one_hot = levels[:, None] == torch.arange(self.num_inputs, device=levels.device)
+    def gate_shift(self, fpn_levels: Tensor) -> Tensor:
+        """(R, L, 1, 1), added to the gates: zero in the paper's form, where `size_rule` is 0.
+
+        In a model that started as an FPN it is 1, and gates of 1/2 become the one-hot choice of the (R,) `fpn_levels`.
+        """
+        one_hot = fpn_levels[:, None] == torch.arange(self.num_inputs, device=fpn_levels.device)
         return (self.size_rule * (one_hot.float() - 0.5))[:, :, None, None]
 
     def extra_repr(self) -> str:

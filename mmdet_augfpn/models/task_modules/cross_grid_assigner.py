@@ -1,8 +1,8 @@
-"""YOLOv5's cross-grid assignment: an object activates every anchor of about its shape, in up to four cells."""
+"""The cross-grid rule, as an assigner for our head and for stock ones."""
 
 from collections.abc import Sequence
 from logging import WARNING
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,16 +14,11 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from .cross_grid_coder import YOLOv5CrossGridCoder, centres_and_sizes
+from .cross_grid_rule import Matches, anchor_of_best_iou, anchors_within_ratio, cross_grid_matches
+from .crowds import in_crowds
+from .prior_grid import PriorGrid
 
-
-class Matches(NamedTuple):
-    """Equally long index tensors: object `gt` activates `anchor` in cell (`y`, `x`) of `level`."""
-
-    gt: Tensor
-    level: Tensor
-    anchor: Tensor
-    y: Tensor
-    x: Tensor
+WARN_AFTER_OBJECTS, WARN_ABOVE_SHARE = 500, 0.02
 
 
 @TASK_UTILS.register_module()
@@ -67,16 +62,10 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
 
     def fits(self, sizes: Tensor) -> Tensor:
         """(L, A, N): which anchors suit each of the (N, 2) widths and heights."""
-        w, h = sizes.T.contiguous()
-        anchor_w, anchor_h = self.anchor_sizes.to(sizes.device)[..., None].unbind(2)
+        anchor_sizes = self.anchor_sizes.to(sizes.device)
         if self.anchor_match == 'ratio':
-            w, h = w / anchor_w, h / anchor_h
-            low, high = torch.minimum(w, h), torch.maximum(w, h)
-            return (low > 0) & (torch.maximum(high, 1 / low) < self.ratio_thr)
-        overlap = torch.minimum(w, anchor_w) * torch.minimum(h, anchor_h)
-        iou = overlap / (w * h + anchor_w * anchor_h - overlap)
-        anchors = torch.arange(anchor_w.numel(), device=sizes.device).view_as(anchor_w)
-        return (anchors == iou.flatten(0, 1).argmax(0)) & (w > 0) & (h > 0)
+            return anchors_within_ratio(sizes, anchor_sizes, self.ratio_thr)
+        return anchor_of_best_iou(sizes, anchor_sizes)
 
     def match(self, gt_bboxes: Tensor, featmap_sizes: Sequence[tuple[int, int]]) -> Matches:
         """All pairs of object and prior, also where objects share a prior.
@@ -90,22 +79,10 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
                 f'Got {len(featmap_sizes)} feature maps, but prior_generator has {len(self.strides)} levels.'
             )
         centres, sizes = centres_and_sizes(gt_bboxes.float())
-        last = centres.new_tensor([[[w - 1], [h - 1]] for h, w in featmap_sizes])
-        origins, strides = self.origins.to(last.device)[..., None], self.strides.to(last.device)[..., None]
-        u = (centres.T.contiguous() - origins) / strides  # (L, 2, N), in cells
-        own = u.floor().clamp_(min=0).minimum(last)
-        # The neighbour lies on the side of the nearer edge. There is none from mid-cell, or beyond the grid.
-        step = (u - own - 0.5).sign_()
-        step *= torch.where(step < 0, u > 1, u < last)
-
-        level, anchor, gt = self.fits(sizes).nonzero(as_tuple=True)
-        pair = level * len(centres) + gt
-        x, y, dx, dy = (t.flatten().long().index_select(0, pair) for t in (*own.unbind(1), *step.unbind(1)))
-        cells = [(gt, level, anchor, y, x)]
-        for has_cell, to_y, to_x in [(dx, y, x + dx), (dy, y + dy, x), (dx * dy, y + dy, x + dx)][: self.num_cells - 1]:
-            rows = has_cell.nonzero().squeeze(1)
-            cells.append(tuple(t.index_select(0, rows) for t in (gt, level, anchor, to_y, to_x)))  # type: ignore[arg-type]
-        return Matches(*map(torch.cat, zip(*cells)))
+        origins, strides = self.origins.to(centres.device)[..., None], self.strides.to(centres.device)[..., None]
+        centres_in_cells = (centres.T.contiguous() - origins) / strides
+        last_cell = centres.new_tensor([[[width - 1], [height - 1]] for height, width in featmap_sizes])
+        return cross_grid_matches(self.fits(sizes), centres_in_cells, last_cell, self.num_cells)
 
     def assign(
         self,
@@ -120,64 +97,52 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
                 'YOLOBBoxCoder would clamp the targets of neighbour cells. '
                 "Set bbox_coder=dict(type='YOLOv5CrossGridCoder') both in YOLOV3Head and in this assigner."
             )
-        priors, boxes = (get_box_tensor(pred_instances.priors).float(), get_box_tensor(gt_instances.bboxes).float())
-        gt, prior = self._pairs(boxes, priors)
+        priors, boxes = get_box_tensor(pred_instances.priors).float(), get_box_tensor(gt_instances.bboxes).float()
+        grid = PriorGrid(priors, self.anchor_sizes, self.origins, self.strides)
+        gt, *place = self.match(boxes, grid.featmap_sizes)
+        prior = grid.find(*place)
+        was_passed = prior >= 0
+        gt, prior = gt[was_passed], prior[was_passed]
         self.log_unmatched(gt, len(boxes))
 
-        iou = bbox_overlaps(boxes[gt], priors[prior], is_aligned=True)
-        best = iou.new_zeros(len(priors)).scatter_reduce_(0, prior, iou, 'amax')
-        order = torch.arange(len(boxes), device=boxes.device)
-        for key in (gt_instances.labels, *boxes.T):  # ties go by the objects' values, not by their order
-            order = order[key[order].argsort(stable=True)]
-        claim = (order.argsort()[gt] + 1) * (iou == best[prior])
-        winner = prior.new_zeros(len(priors)).scatter_reduce_(0, prior, claim, 'amax')
-        gt_inds = F.pad(order + 1, (1, 0))[winner]
+        gt_inds, best_iou = _best_object_of_each_prior(gt, prior, boxes, gt_instances.labels, priors)
         labels = F.pad(gt_instances.labels, (1, 0), value=-1)[gt_inds]
-
         if gt_instances_ignore is not None and len(gt_instances_ignore):
-            crowds, centres = (get_box_tensor(gt_instances_ignore.bboxes), centres_and_sizes(priors)[0][:, None])
-            in_crowd = ((centres >= crowds[:, :2]) & (centres <= crowds[:, 2:])).all(2).any(1)
+            in_crowd = in_crowds(centres_and_sizes(priors)[0], get_box_tensor(gt_instances_ignore.bboxes))
             gt_inds = gt_inds.masked_fill(in_crowd & (gt_inds == 0), -1)
-        return AssignResult(len(boxes), gt_inds, best, labels)
-
-    def _pairs(self, boxes: Tensor, priors: Tensor) -> tuple[Tensor, Tensor]:
-        """Indices of objects and priors that match, for priors that come flattened and perhaps filtered."""
-        levels, anchors, _ = self.anchor_sizes.shape
-        shapes = self.anchor_sizes.flatten(0, 1)
-        if ((shapes[:, None] - shapes).abs().amax(2) < 0.1).sum() > len(shapes):
-            raise ValueError('Two anchors of prior_generator have the same shape, so a prior does not tell its level.')
-        centres, sizes = centres_and_sizes(priors)
-        error, shape = torch.cdist(sizes, shapes.to(sizes.device), p=1).min(dim=1)
-        level, anchor = shape // anchors, shape % anchors
-        cell = (centres - self.origins.to(sizes.device)[level]) / self.strides.to(sizes.device)[level] - 0.5
-        if (error > 0.1).any() or ((cell - cell.round()).abs() > 0.05).any():
-            raise ValueError("The head's priors are not those of the assigner's prior_generator. Give both one config.")
-        cell = cell.round().long()
-
-        # Priors that fill a rectangle show where the grid ends. Of others, some were dropped at the border:
-        # an object there must not be clamped onto the next cell that is left, so their grid is taken as larger.
-        index = (cell >= 0).all(1).nonzero().squeeze(1)
-        level, anchor, cell = level[index], anchor[index], cell[index]
-        grid = cell.new_ones(levels, 2).scatter_reduce_(0, level[:, None].expand(-1, 2), cell + 1, 'amax')
-        grid += 2 * (level.bincount(minlength=levels) != anchors * grid.prod(1))[:, None]
-        first = F.pad((anchors * grid.prod(1)).cumsum(0), (1, 0))
-
-        def slot(level: Tensor, anchor: Tensor, y: Tensor, x: Tensor) -> Tensor:
-            return first[level] + (y * grid[level, 0] + x) * anchors + anchor
-
-        prior_at = index.new_full((int(first[-1]),), -1)
-        prior_at[slot(level, anchor, cell[:, 1], cell[:, 0])] = index
-        gt, *place = self.match(boxes, grid.flip(1).tolist())
-        prior = prior_at[slot(*place)]
-        return gt[prior >= 0], prior[prior >= 0]
+        return AssignResult(len(boxes), gt_inds, best_iou, labels)
 
     def log_unmatched(self, matched: Tensor, num_objects: int) -> None:
         """Puts the share of objects without a positive, so far, into the training log as `unmatched`."""
-        was_early = self._seen < 500
+        was_early = self._seen < WARN_AFTER_OBJECTS
         self._seen += num_objects
         self._unmatched += num_objects - int(matched.bincount().count_nonzero())
         share = self._unmatched / max(self._seen, 1)
         MessageHub.get_current_instance().update_scalar('train/unmatched', share)
-        if was_early and self._seen >= 500 and share > 0.02:
+        if was_early and self._seen >= WARN_AFTER_OBJECTS and share > WARN_ABOVE_SHARE:
             message = f'{share:.0%} of the objects fit no anchor and are learnt as background. Run `augfpn anchors`.'
             print_log(message, 'current', WARNING)
+
+
+def _best_object_of_each_prior(
+    gt: Tensor, prior: Tensor, boxes: Tensor, labels: Tensor, priors: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Of the pairs (`gt`, `prior`), for each prior: its object of best IoU, counted from 1 or else 0; and that IoU."""
+    iou = bbox_overlaps(boxes[gt], priors[prior], is_aligned=True)
+    best_iou = iou.new_zeros(len(priors)).scatter_reduce_(0, prior, iou, 'amax')
+
+    # Among equals the object of the highest rank wins. Ranks go by value, so the order of the objects does not matter.
+    gt_by_rank = _sorted_by_value(boxes, labels)
+    rank = gt_by_rank.argsort()
+    bid = torch.where(iou == best_iou[prior], rank[gt], -1)
+    winning_rank = prior.new_full((len(priors),), -1).scatter_reduce_(0, prior, bid, 'amax')
+    gt_inds_by_rank = F.pad(gt_by_rank + 1, (0, 1))  # and 0 for the rank -1
+    return gt_inds_by_rank[winning_rank], best_iou
+
+
+def _sorted_by_value(boxes: Tensor, labels: Tensor) -> Tensor:
+    """The objects' indices, sorted by their coordinates and then by their labels."""
+    order = torch.arange(len(boxes), device=boxes.device)
+    for key in (labels, *boxes.T):  # the least significant first
+        order = order[key[order].argsort(stable=True)]
+    return order

@@ -1,0 +1,151 @@
+"""The stock RoI heads, with the losses of Consistent Supervision added in training."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+from mmdet.models import roi_heads as stock
+from mmdet.models.task_modules import SamplingResult
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+
+from ..fpn_start import StartsFromFPN
+from ..necks import laterals_of
+from ..precision import keep_boxes_in_float32
+from .auxiliary_head import background_box, build_auxiliary_head
+from .consistent_supervision import LAMBDA, auxiliary_box_losses, auxiliary_mask_losses
+from .pooling import Pooler
+
+
+class _SupervisedHead(StartsFromFPN, stock.BaseRoIHead):
+    """Adds auxiliary heads to the stock RoI head that follows it among a class's bases.
+
+    Args:
+        aux_loss_weight: The paper's lambda.
+        aux_bbox_head: Overrides for the auxiliary box head's config, which is otherwise the main head's.
+        aux_mask: Whether a detector with masks has an auxiliary mask head too.
+    """
+
+    def __init__(
+        self,
+        *,
+        aux_loss_weight: float = LAMBDA,
+        aux_bbox_head: dict | None = None,
+        aux_mask: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        box_cfg = deepcopy(_first_stage(kwargs['bbox_head']))
+        mask_cfg = deepcopy(_first_stage(kwargs.get('mask_head')))
+        super().__init__(**kwargs)
+        self.aux_loss_weight = aux_loss_weight
+        self.aux_bbox_head = build_auxiliary_head(box_cfg, aux_bbox_head)
+        self.aux_bbox_pool = _pooler_of(self.bbox_roi_extractor)
+        self.aux_mask_head = None
+        if aux_mask and mask_cfg:
+            self.aux_mask_head = MODELS.build(mask_cfg)
+            self.aux_mask_pool = _pooler_of(self.mask_roi_extractor)
+        keep_boxes_in_float32(self)
+
+    def loss(
+        self, x: Sequence[Tensor], rpn_results_list: list[InstanceData], batch_data_samples: list[DetDataSample]
+    ) -> dict:
+        if not any(map(len, rpn_results_list)):
+            rpn_results_list = [InstanceData(bboxes=background_box(x[0].device)), *rpn_results_list[1:]]
+        return super().loss(x, rpn_results_list, batch_data_samples)
+
+    def _aux_box_losses(self, x: Sequence[Tensor], samples: list[SamplingResult], weight: float) -> dict[str, Tensor]:
+        if not self.training:
+            return {}
+        pool, train_cfg = self.aux_bbox_pool, _first_stage(self.train_cfg)
+        laterals = laterals_of(x)[: len(pool.strides)]
+        return auxiliary_box_losses(self.aux_bbox_head, pool, laterals, samples, train_cfg, weight)
+
+    def _aux_mask_losses(
+        self, x: Sequence[Tensor], samples: list[SamplingResult], objects: list[InstanceData], weight: float
+    ) -> dict[str, Tensor]:
+        if not self.training or self.aux_mask_head is None:
+            return {}
+        pool, train_cfg = self.aux_mask_pool, _first_stage(self.train_cfg)
+        laterals = laterals_of(x)[: len(pool.strides)]
+        return auxiliary_mask_losses(self.aux_mask_head, pool, laterals, samples, objects, train_cfg, weight)
+
+
+@MODELS.register_module()
+class ConsistentSupervisionRoIHead(_SupervisedHead, stock.StandardRoIHead):
+    """For Faster R-CNN and Mask R-CNN."""
+
+    def bbox_loss(self, x: Sequence[Tensor], sampling_results: list[SamplingResult]) -> dict:
+        results = super().bbox_loss(x, sampling_results)
+        results['loss_bbox'] |= self._aux_box_losses(x, sampling_results, self.aux_loss_weight)
+        return results
+
+    def mask_loss(
+        self,
+        x: Sequence[Tensor],
+        sampling_results: list[SamplingResult],
+        bbox_feats: Tensor,
+        batch_gt_instances: list[InstanceData],
+    ) -> dict:
+        results = super().mask_loss(x, sampling_results, bbox_feats, batch_gt_instances)
+        results['loss_mask'] |= self._aux_mask_losses(x, sampling_results, batch_gt_instances, self.aux_loss_weight)
+        return results
+
+
+@MODELS.register_module()
+class ConsistentSupervisionCascadeRoIHead(_SupervisedHead, stock.CascadeRoIHead):
+    """For Cascade R-CNN: supervises with stage 0's RoIs and targets, at lambda whatever that stage's weight."""
+
+    def loss(self, *args: Any, **kwargs: Any) -> dict:
+        return {name.replace('s0.loss_aux', 'loss_aux'): loss for name, loss in super().loss(*args, **kwargs).items()}
+
+    def bbox_loss(self, stage: int, x: Sequence[Tensor], sampling_results: list[SamplingResult], **kwargs: Any) -> dict:
+        results = super().bbox_loss(stage, x, sampling_results, **kwargs)
+        if stage == 0:
+            results['loss_bbox'] |= self._aux_box_losses(x, sampling_results, self._stage_lambda())
+        return results
+
+    def mask_loss(
+        self,
+        stage: int,
+        x: Sequence[Tensor],
+        sampling_results: list[SamplingResult],
+        batch_gt_instances: list[InstanceData],
+        **kwargs: Any,
+    ) -> dict:
+        results = super().mask_loss(stage, x, sampling_results, batch_gt_instances, **kwargs)
+        if stage == 0:
+            results['loss_mask'] |= self._aux_mask_losses(x, sampling_results, batch_gt_instances, self._stage_lambda())
+        return results
+
+    def _stage_lambda(self) -> float:
+        """What becomes lambda once the stock head has multiplied stage 0's losses by their weight."""
+        return self.aux_loss_weight / self.stage_loss_weights[0]
+
+
+@MODELS.register_module()
+class ConsistentSupervisionMaskScoringRoIHead(ConsistentSupervisionRoIHead, stock.MaskScoringRoIHead):
+    """For Mask Scoring R-CNN."""
+
+
+@MODELS.register_module()
+class ConsistentSupervisionHybridTaskCascadeRoIHead(
+    ConsistentSupervisionCascadeRoIHead, stock.HybridTaskCascadeRoIHead
+):
+    """For Hybrid Task Cascade, whose boxes alone are supervised."""
+
+    def __init__(self, *, aux_mask: bool = False, **kwargs: Any) -> None:
+        if aux_mask:
+            raise ValueError("Hybrid Task Cascade's mask heads feed each other, so aux_mask must be False.")
+        super().__init__(aux_mask=False, **kwargs)
+
+
+def _first_stage(part: Any) -> Any:
+    """Stage 0 of a cascade's module or config; the part itself in other heads."""
+    return part[0] if isinstance(part, list | tuple | nn.ModuleList) else part
+
+
+def _pooler_of(extractors: nn.Module) -> Pooler:
+    extractor = _first_stage(extractors)
+    return getattr(extractor, 'pool', None) or Pooler.like(extractor)

@@ -1,0 +1,36 @@
+"""Decides whether a module may take its faster path.
+
+A faster path skips layers, or feeds them channels-last maps. That is sound only while nothing can tell. With a hook,
+a wrapped `forward`, a layer of unknown code or a tracer, the module runs as the stock one does.
+"""
+
+from mmengine.model.utils import _BatchNormXd
+from torch import nn
+from torch.nn.modules import module as all_modules
+
+from ..ops import is_being_traced
+
+
+def may_take_shortcuts(module: nn.Module, *containers: type) -> bool:
+    """Whether `module` holds only torch's own layers and `containers`, and nothing watches any of them."""
+    if is_being_traced() or _has_global_hooks():
+        return False
+    layers = (layer for layer in module.modules() if layer is not module)
+    return all(_is_known(type(layer), containers) and not is_watched(layer) for layer in layers)
+
+
+def is_watched(module: nn.Module) -> bool:
+    """Whether `module` itself has a hook, or a `forward` that was wrapped, as by activation checkpointing."""
+    hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    attributes = vars(module)
+    return bool(hooks or 'forward' in attributes or attributes.get('with_cp'))
+
+
+def _has_global_hooks() -> bool:
+    forward = all_modules._global_forward_hooks or all_modules._global_forward_pre_hooks
+    return bool(forward or all_modules._global_backward_hooks or all_modules._global_backward_pre_hooks)
+
+
+def _is_known(kind: type, containers: tuple[type, ...]) -> bool:
+    # MMEngine turns SyncBatchNorm into _BatchNormXd where there is one process.
+    return kind.__module__.startswith('torch.nn.modules.') or kind in containers or kind is _BatchNormXd

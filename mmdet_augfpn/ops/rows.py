@@ -1,0 +1,43 @@
+"""A feature pyramid as one table, with a row of C channels for each pixel of each level."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from .layout import to_channels_last
+
+
+def pyramid_rows(maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """All pixels as (N, C) rows in the order level, image, y, x; and (L, 3): each level's first row, H and W."""
+    rows = [to_channels_last(m).permute(0, 2, 3, 1).reshape(-1, m.shape[1]) for m in maps]
+    firsts = accumulate(map(len, rows), initial=0)
+    layout = torch.tensor([(first, *m.shape[2:]) for first, m in zip(firsts, maps)], dtype=torch.int32)
+    return torch.cat(rows), layout.to(rows[0].device, non_blocking=True)
+
+
+def pyramid_patches(maps: Sequence[Tensor], cells: Tensor) -> Tensor:
+    """What a zero-padded 3x3 convolution reads at some cells.
+
+    Args:
+        maps: L feature maps of shape (B, C, H_l, W_l).
+        cells: (B, S) cells of each image, numbered through its levels in the order level, y, x.
+
+    Returns:
+        (B, S, 3, 3, C) patches.
+    """
+    rows, layout = pyramid_rows(maps)
+    batch, device = len(cells), cells.device
+    first_cells = layout[:, 0].long() // batch
+    level = torch.bucketize(cells, first_cells, right=True) - 1
+    first_row, height, width = layout[level][..., None, None].unbind(2)  # each (B, S, 1, 1)
+    cell_in_level = (cells - first_cells[level])[..., None, None]
+
+    offsets = torch.arange(-1, 2, device=device)
+    y = cell_in_level // width + offsets[:, None]
+    x = cell_in_level % width + offsets
+    is_inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)  # (B, S, 3, 3)
+    image = torch.arange(batch, device=device).view(batch, 1, 1, 1)
+    row = torch.where(is_inside, first_row + (image * height + y) * width + x, 0)
+    return rows.index_select(0, row.flatten()).view(*row.shape, -1) * is_inside[..., None]
