@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 from mmcv.image import rescale_size
 from mmdet.registry import MODELS, TRANSFORMS
 from mmengine import Registry
@@ -56,15 +55,17 @@ def check_fit(model: Mapping, loader: Mapping, contents: Contents, root: str) ->
 
 
 def resize_scales(step: Mapping) -> list[tuple[int, int]]:
-    """The sizes between which a resizing step chooses. None for another step, or one that goes by a factor."""
+    """The sizes that a resizing step names. Empty for another step, or one that goes by a factor or one side."""
     if 'Resize' not in type_of(step):
         return []
-    written = step.get('scale') or step.get('scales') or []
-    scales = [(written, written)] if isinstance(written, int) else written
-    if any(isinstance(scale, int) for scale in scales) and 'scales' in step:
-        return []  # only the short sides, as `ResizeShortestEdge` takes them
-    ratios = step.get('ratio_range') or (1,)
-    return [(int(w * ratio), int(h * ratio)) for w, h in np.reshape(scales, (-1, 2)).tolist() for ratio in ratios]
+    scale = step.get('scale')
+    if isinstance(scale, int):
+        scales = [(scale, scale)]
+    elif scale:
+        scales = [scale] if isinstance(scale[0], int | float) else scale
+    else:
+        scales = step.get('scales') or []
+    return [(int(one[0]), int(one[1])) for one in scales if isinstance(one, list | tuple)]
 
 
 def _outcomes(step: Mapping, width: float, height: float) -> list[tuple[tuple[int, int], bool]]:
@@ -72,7 +73,10 @@ def _outcomes(step: Mapping, width: float, height: float) -> list[tuple[tuple[in
     if type_of(step) in _MOSAICS:  # these round down
         scale = step.get('img_scale', (640, 640))
         return [(scale, min(width, height) * min(scale[0] / width, scale[1] / height) < 1)]
-    scales = resize_scales(step) if step.get('keep_ratio') else []
+    if not step.get('keep_ratio'):
+        return []
+    ratio = min(step.get('ratio_range') or [1])
+    scales = [(int(scale[0] * ratio), int(scale[1] * ratio)) for scale in resize_scales(step)]
     return [(scale, min(rescale_size((width, height), scale)) < 1) for scale in scales]
 
 

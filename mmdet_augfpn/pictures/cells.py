@@ -2,19 +2,28 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import torch
+from matplotlib.axes import Axes
 from torch import Tensor
 
-from ..models.task_modules import YOLOv5CrossGridAssigner
 from .figures import colour, draw_box, figure
 
 
-def plot_cells(
-    image: np.ndarray, boxes: Tensor, assigner: YOLOv5CrossGridAssigner, sizes: Sequence, path: Path
-) -> None:
+class GridRule(Protocol):
+    """A rule that matches objects to the cells of L levels, each with A anchors."""
+
+    strides: Tensor  # (L, 2)
+    origins: Tensor  # (L, 2), the corner of each level's first cell
+    anchor_sizes: Tensor  # (L, A, 2)
+
+    def match(self, gt_bboxes: Tensor, featmap_sizes: Sequence[tuple[int, int]]) -> tuple[Tensor, ...]:
+        """The object, level, anchor, row and column of each match."""
+
+
+def plot_cells(image: np.ndarray, boxes: Tensor, assigner: GridRule, sizes: Sequence, path: Path) -> None:
     """One panel a level, over an RGB image."""
     height, width = image.shape[:2]
     rows, columns = (1, len(sizes)) if len(sizes) <= 3 else (2, 3)
@@ -29,7 +38,7 @@ def plot_cells(
         )
 
 
-def draw_level(axes: Any, boxes: Tensor, assigner: YOLOv5CrossGridAssigner, sizes: Sequence, level: int) -> None:
+def draw_level(axes: Axes, boxes: Tensor, assigner: GridRule, sizes: Sequence, level: int) -> None:
     matches = torch.stack(assigner.match(boxes, sizes), dim=1)
     matches, stride, origin = (matches[matches[:, 1] == level], assigner.strides[level], assigner.origins[level])
     for axis, lines in enumerate((axes.axvline, axes.axhline)):
@@ -45,5 +54,6 @@ def draw_level(axes: Any, boxes: Tensor, assigner: YOLOv5CrossGridAssigner, size
         for size in assigner.anchor_sizes[level, own[:, 2].unique()]:
             draw_box(axes, [*(centre - size / 2), *(centre + size / 2)], ink, 0.7, linestyle=':')
         axes.plot(*centre.tolist(), '.', color='black', markersize=3)
-    axes.set(title=f'stride {stride[0]:g}: {len(matches)} positive{"s" * (len(matches) != 1)}', xticks=[], yticks=[])
+    positives = '1 positive' if len(matches) == 1 else f'{len(matches)} positives'
+    axes.set(title=f'stride {stride[0]:g}: {positives}', xticks=[], yticks=[])
     axes.spines[:].set_visible(False)

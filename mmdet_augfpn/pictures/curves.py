@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from .figures import colour, figure
+from .names import legible_text
 
 
 def plot_curves(runs: dict[str, list[dict]], path: Path) -> None:
@@ -20,4 +21,4 @@ def plot_curves(runs: dict[str, list[dict]], path: Path) -> None:
                 axes.fill_between(epochs, values.min(0), values.max(0), color=colour(index), alpha=0.2, linewidth=0)
             axes.set(xlabel='epoch', ylabel=f'validation {metric}')
             axes.grid(alpha=0.3)
-        axes.legend(lines, list(runs), loc='lower right')
+        axes.legend(lines, [legible_text(name) for name in runs], loc='lower right')

@@ -1,39 +1,67 @@
 """Draws detections on a picture."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from matplotlib import font_manager
 from mmengine.structures import InstanceData
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from ..files import whole_file
-from .figures import colour
+from .figures import COLOURS, colour
+from .names import font_for, legible_name
 
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(font_manager.findfont('DejaVu Sans'), size)
+ENLARGED_SIDE = 576  # a smaller picture is enlarged, by a whole factor, towards this
+LONGEST_SIDE = 65_000  # JPEG allows little more
+NARROWEST = (160, 24)  # a margin makes a thin picture wide and high enough for a name
+MOST_NAMED = 100  # more names would hide the picture
+LONGEST_NAME = 60
 
 
 def draw_detections(image: np.ndarray, found: InstanceData, classes: Sequence[str], path: Path) -> None:
-    """Saves a BGR `image` with boxes, masks and names. Small pictures are enlarged so that the names are legible."""
+    """Saves a BGR `image` with the boxes and masks of `found`, and the names of the best of them."""
+    best_first = np.argsort(-found.scores.float().numpy(), kind='stable')
+    labels, scores = found.labels.tolist(), found.scores.tolist()
     pixels = image[..., ::-1].copy()
-    for mask, label in zip(found.get('masks', ()), found.labels.tolist()):
-        pixels[mask.numpy()] = 0.55 * pixels[mask.numpy()] + 0.45 * np.array(ImageColor.getrgb(colour(label)))
-    zoom = max(1, 576 // max(image.shape[:2]))
-    picture = Image.fromarray(pixels).resize((image.shape[1] * zoom, image.shape[0] * zoom))
-    pen, font = ImageDraw.Draw(picture), _font(max(picture.size) // 50)
-    boxes = list(zip((found.bboxes * zoom).tolist(), found.labels.tolist(), found.scores.tolist()))[::-1]
-    for box, label, _ in boxes:
-        pen.rectangle(box, outline=colour(label), width=max(picture.size) // 280)
-    for (x, y, *_), label, score in boxes:
-        text = f'{" ".join(classes[label].split())} {score:.2f}'
-        width, height = pen.textlength(text, font) + 4, font.size + 3
-        x, y = max(0, min(x, picture.width - width)), max(0, y - height)
-        pen.rectangle((x, y, x + width, y + height), fill=colour(label))
-        pen.text((x + 2, y), text, 'white', font)
+    if 'masks' in found:
+        _tint(pixels, found, best_first[::-1])
+
+    height, width = image.shape[:2]
+    longest = max(height, width)
+    zoom = min(max(1, ENLARGED_SIDE // longest), LONGEST_SIDE / longest)
+    size = max(1, round(width * zoom)), max(1, round(height * zoom))
+    picture = Image.new('RGB', (max(size[0], NARROWEST[0]), max(size[1], NARROWEST[1])), 'grey')
+    picture.paste(Image.fromarray(pixels).resize(size))
+
+    pen = ImageDraw.Draw(picture)
+    text_size = max(10, min(max(picture.size) // 50, min(picture.size) // 12))
+    if len(found) > MOST_NAMED:
+        text_size = max(10, text_size // 2)
+    corners = np.nan_to_num(found.bboxes.float().numpy()).reshape(-1, 2, 2) * zoom
+    boxes = np.sort(corners, axis=1).clip(0, size).reshape(-1, 4).tolist()
+    for index in best_first[::-1]:
+        pen.rectangle(boxes[index], outline=colour(labels[index]), width=max(1, text_size // 5))
+    for index in best_first[:MOST_NAMED][::-1]:
+        name = legible_name(classes, labels[index])[:LONGEST_NAME]
+        text, font = f'{name} {scores[index]:.2f}', _font(font_for(name), text_size)
+        tag_width, tag_height = pen.textlength(text, font) + 4, text_size + 3
+        x, y = max(0, min(boxes[index][0], picture.width - tag_width)), max(0, boxes[index][1] - tag_height)
+        pen.rectangle((x, y, x + tag_width, y + tag_height), fill=colour(labels[index]))
+        pen.text((x + 2, y + tag_height / 2), text, 'white', font, anchor='lm')
     with whole_file(path) as partial:
         picture.save(partial, quality=90)
+
+
+def _tint(pixels: np.ndarray, found: InstanceData, order: np.ndarray) -> None:
+    """Where masks overlap, the last in `order` shows."""
+    ink = np.full(pixels.shape[:2], -1, np.int8)
+    for index in order.tolist():
+        ink[np.asarray(found.masks[index], bool)] = int(found.labels[index]) % len(COLOURS)
+    inks, covered = np.array([ImageColor.getrgb(one) for one in COLOURS], np.float32), ink >= 0
+    pixels[covered] = 0.55 * pixels[covered] + 0.45 * inks[ink[covered]]
+
+
+@lru_cache(64)
+def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, size)

@@ -2,15 +2,36 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .figures import colour, draw_box, figure
+from .names import legible_text
 
 MOST_BOXES = 12
+
+
+class LevelUse(Protocol):
+    """For N detections and L levels."""
+
+    @property
+    def sizes(self) -> Tensor:
+        """(N,) square roots of the areas."""
+
+    @property
+    def fpn_level(self) -> Tensor:
+        """(N,) the one level that FPN would read."""
+
+    @property
+    def gates(self) -> Tensor:
+        """(N, L) mean gates."""
+
+    @property
+    def shares(self) -> Tensor:
+        """(N, L) shares of the features, which sum to 1."""
 
 
 def _level_names(strides: Sequence[int]) -> list[str]:
@@ -18,7 +39,7 @@ def _level_names(strides: Sequence[int]) -> list[str]:
 
 
 def plot_level_shares(
-    image: np.ndarray, boxes: Tensor, labels: list[str], use: Any, strides: Sequence[int], path: Path
+    image: np.ndarray, boxes: Tensor, labels: list[str], use: LevelUse, strides: Sequence[int], path: Path
 ) -> None:
     """An RGB image with numbered detections, beside a bar for each that shows what its levels contribute."""
     by_size = use.sizes.argsort()
@@ -41,12 +62,13 @@ def plot_level_shares(
         fpn = use.fpn_level[shown].numpy()
         middles = 100 * (starts + shares / 2)[rows, fpn]
         bars.scatter(middles, rows, color='white', edgecolor='black', zorder=3, label="FPN's only level")
-        bars.set_yticks(rows, [f'{n}  {labels[i]}, {use.sizes[i]:.0f} px' for n, i in enumerate(shown.tolist(), 1)])
+        captions = [f'{legible_text(labels[index])[:40]}, {use.sizes[index]:.0f} px' for index in shown.tolist()]
+        bars.set_yticks(rows, [f'{number}  {caption}' for number, caption in enumerate(captions, 1)])
         bars.set(xlim=(0, 100), ylim=(max(len(shown), 6) - 0.4, -0.6), xlabel="share of the detection's features, %")
         bars.legend(ncols=len(strides) + 1, loc='lower right', bbox_to_anchor=(1, 1), columnspacing=1, handlelength=1)
 
 
-def plot_gates_by_size(use: Any, strides: Sequence[int], finest_scale: float, path: Path) -> None:
+def plot_gates_by_size(use: LevelUse, strides: Sequence[int], finest_scale: float, path: Path) -> None:
     """The mean gate of each level, in half-octaves of object size, beside FPN's hard rule."""
     steps = (2 * use.sizes.clamp(min=1).log2()).round()
     present = steps.unique()

@@ -1,57 +1,71 @@
-"""Class names that a font can draw."""
+"""Class names that a font can draw. Where none can, a class goes by its number."""
 
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
+import PIL.features
 from matplotlib import font_manager, ft2font
 
 BUNDLED_FONT = 'DejaVu Sans'  # comes with matplotlib
+_PLACEHOLDER_FONTS = ('lastresort', 'adobeblank', 'adobenotdef')  # these have a box, or a blank, for every letter
 
 
-def legible_names(classes: Sequence[str], font: str | None = None) -> list[str]:
-    """Each name on one line, or `class N` where the font file lacks a glyph. By default, matplotlib's font."""
-    font = font or font_manager.findfont(font_manager.FontProperties())
-    names = map(one_line, classes)
-    return [name if name and _has_glyphs(font, name) else f'class {label}' for label, name in enumerate(names)]
+def legible_names(classes: Sequence[str]) -> list[str]:
+    """For matplotlib's default font: each name on one line, or `class N`."""
+    font = font_manager.findfont(font_manager.FontProperties())
+    names = map(_one_line, classes)
+    return [name if name and can_draw(font, name) else f'class {label}' for label, name in enumerate(names)]
 
 
-def one_line(name: str) -> str:
-    """Without line breaks, and without the invisible characters that fonts have no glyph for."""
-    visible = (letter for letter in ' '.join(name.split()) if unicodedata.category(letter) not in ('Cc', 'Cf'))
-    return ''.join(visible)
+def legible_name(classes: Sequence[str], label: int) -> str:
+    """For the pictures of this package, which use any installed font: the name on one line, or `class N`."""
+    name = _one_line(classes[label])
+    return name if name and font_for(name) else f'class {label}'
 
 
-def legible_name(classes: Sequence[str], label: int) -> tuple[str, str]:
-    """The text for one class, and the file of an installed font that draws it."""
-    name = one_line(classes[label])
-    font = font_for(name) if name else None
-    return (name, font) if font else (f'class {label}', font_manager.findfont(BUNDLED_FONT))
+def legible_text(text: str) -> str:
+    """For a name that has no number: as it is, or with escapes such as \\u87ba if no installed font can draw it."""
+    text = _one_line(text)
+    return text if font_for(text) else text.encode('ascii', 'backslashreplace').decode()
 
 
 @cache
 def font_for(text: str) -> str | None:
-    """The file of an installed font that has all the glyphs, and digits too. Regular faces come first."""
-    fonts = sorted(
-        font_manager.fontManager.ttflist,
-        key=lambda font: (
-            font.style != 'normal',
-            font.weight not in (400, 'normal'),
-            'Sans' not in font.name,
-            font.fname,
-        ),
-    )
-    files = [font_manager.findfont(BUNDLED_FONT), *(font.fname for font in fonts if not _draws_placeholders(font.name))]
-    return next((str(file) for file in files if _has_glyphs(file, text + ' 0123456789.')), None)
+    """The file of an installed font that can draw the text, and numbers beside it."""
+    needed = text + ' 0123456789.,'
+    bundled = font_manager.findfont(BUNDLED_FONT)
+    if can_draw(bundled, needed):
+        return str(bundled)
+    return next((file for file in _installed_fonts() if can_draw(file, needed)), None)
 
 
-def _draws_placeholders(family: str) -> bool:
-    return family.replace(' ', '').lstrip('.').lower().startswith(('lastresort', 'adobeblank', 'adobenotdef'))
-
-
-def _has_glyphs(file: str, text: str) -> bool:
+def can_draw(file: str, text: str) -> bool:
+    if _needs_shaping(text) and not (PIL.features.check('raqm') and hasattr(ft2font, '__libraqm_version__')):
+        return False
     try:
         font = ft2font.FT2Font(str(file))
-    except (OSError, RuntimeError):  # removed since matplotlib listed it
+    except (OSError, RuntimeError):
         return False
-    return font.scalable and all(font.get_char_index(ord(letter)) for letter in text)
+    is_placeholder = font.family_name.replace(' ', '').lstrip('.').lower().startswith(_PLACEHOLDER_FONTS)
+    return font.scalable and not is_placeholder and all(font.get_char_index(ord(letter)) for letter in text)
+
+
+@cache
+def _installed_fonts() -> list[str]:
+    """Plain faces first. Asks the system, since matplotlib's own list lacks fonts that were installed after it."""
+    files = sorted(font_manager.findSystemFonts())
+    styles = ('bold', 'italic', 'oblique', 'light', 'thin', 'black', 'serif', 'mono')
+    return sorted(files, key=lambda file: sum(style in file.lower() for style in styles))
+
+
+def _needs_shaping(text: str) -> bool:
+    """Arabic, Hebrew and the Indic scripts come out in the wrong order if they are drawn letter by letter."""
+    return any(
+        unicodedata.bidirectional(letter) in ('R', 'AL') or unicodedata.category(letter) == 'Mc' for letter in text
+    )
+
+
+def _one_line(name: str) -> str:
+    """Without line breaks, and without the invisible characters that fonts have no glyph for."""
+    return ''.join(letter for letter in ' '.join(name.split()) if unicodedata.category(letter) not in ('Cc', 'Cf'))

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mmdet_augfpn.experiments.anchors import fit_anchors
+from mmdet_augfpn.experiments.anchor_fitting import fit_anchors
 
 
 @pytest.mark.parametrize('sizes', [[[20, 30]], [[1, 1]] * 5, [[20, 30], [20, 30], [200, 90]]])
