@@ -1,9 +1,13 @@
-"""One tiny labelled set, and the means to write it as labelling tools do."""
+"""One tiny labelled set, the means to write it as labelling tools do, and to see what a config makes of it."""
 
 import json
 from pathlib import Path
 
+import mmcv
 import numpy as np
+import torch
+from mmdet.registry import DATASETS, METRICS
+from mmengine import Config
 from PIL import Image
 
 CLASSES = ('cap', 'pin', 'rod')
@@ -11,6 +15,7 @@ TRUTH = dict(
     train=[[('cap', 4, 6, 30, 20), ('pin', 50, 30, 40, 28)], [('rod', 10, 20, 44, 36)], [('cap', 58, 34, 38, 30)]],
     val=[[('cap', 6, 30, 26, 22), ('rod', 52, 4, 34, 18)], [('pin', 14, 10, 32, 24)]],
 )
+SCENES = dict(enumerate(TRUTH['train'] + TRUTH['val'], 1))
 
 
 def records():
@@ -73,3 +78,55 @@ def renumber(kind, reference, change):
     return both(
         each(kind, id=lambda r: change(r['id'])), each('annotations', **{reference: lambda r: change(r[reference])})
     )
+
+
+def corners(record):
+    x, y, w, h = record['bbox']
+    return [x, y, x + w, y + h]
+
+
+def outline(record):
+    x1, y1, x2, y2 = corners(record)
+    return [x1, y1, x2, y1, x2, y2, x1, y2]
+
+
+def first(kind, **fields):
+    return lambda coco, split: coco[kind][0].update(fields)
+
+
+def add(kind, **fields):
+    return lambda coco, split: coco[kind].insert(0, fields)
+
+
+def loaded(cfg, split):
+    """The objects of each picture, by the number that its pixels show."""
+    dataset = DATASETS.build(cfg[f'{split}_dataloader'].dataset)
+    scenes = {}
+    for record in map(dataset.get_data_info, range(len(dataset))):
+        objects = []
+        for instance in record['instances']:
+            x1, y1, x2, y2 = (round(value, 6) for value in instance['bbox'])
+            objects.append((dataset.metainfo['classes'][instance['bbox_label']], x1, y1, x2 - x1, y2 - y1))
+        scenes[round(mmcv.imread(record['img_path']).mean() / 40)] = record, objects
+    return scenes
+
+
+def perfect_score(cfg, classes=CLASSES, **options):
+    metric = METRICS.build(dict(cfg.test_evaluator, classwise=True, **options))
+    metric.dataset_meta = dict(cfg.test_dataloader.dataset.metainfo)
+    scenes = loaded(cfg, 'test')
+    for number, (record, _) in scenes.items():
+        boxes = torch.tensor([corners(dict(bbox=box)) for _, *box in SCENES[number]]).float()
+        labels = torch.tensor([classes.index(name) for name, *_ in SCENES[number]])
+        found = dict(bboxes=boxes, labels=labels, scores=torch.ones(len(boxes)))
+        metric.process({}, [dict(img_id=record['img_id'], ori_shape=(64, 96), pred_instances=found)])
+    return metric.evaluate(len(scenes))['coco/bbox_mAP']
+
+
+def small_config(*steps, channels=3, **loading):
+    """The parts of a config that bear on its data. `steps` follow the loading of image and boxes."""
+    pipeline = [dict(type='LoadImageFromFile', **loading), dict(type='LoadAnnotations'), *steps]
+    dataset = dict(type='CocoDataset', pipeline=pipeline, filter_cfg=dict(filter_empty_gt=True, min_size=32))
+    model = dict(backbone=dict(type='ResNet', in_channels=channels), roi_head=dict(bbox_head=dict(num_classes=80)))
+    loaders = {f'{split}_dataloader': dict(dataset=dataset) for split in ('train', 'val', 'test')}
+    return Config(dict(default_scope='mmdet', model=model, **loaders))

@@ -21,6 +21,7 @@ from platformdirs import user_cache_path
 from ..files import write_whole
 
 MAX_CACHE_BYTES = 4 * 2**30
+MOST_ENTRIES = 100
 LEASES_PER_PROCESS = 32
 CACHE_FOLDER = 'augfpn-prepared'
 RELEASED_SUMMARY = 'prepared.json'  # marks an entry of version 0.1.0, which lies beside CACHE_FOLDER
@@ -67,6 +68,7 @@ def cache_entry(purpose: str, version: str, watched: Iterable[Path]) -> Iterator
     label = _Label(digest(purpose), {str(path): _state(path) for path in watched})
     entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(entry.parent / 'lock'):
+        is_new = not entry.exists()
         entry.mkdir(exist_ok=True)
         write_whole(entry / 'label.json', msgspec.json.encode(label))  # its time is that of the last use
         _lease(entry)
@@ -74,8 +76,9 @@ def cache_entry(purpose: str, version: str, watched: Iterable[Path]) -> Iterator
         with FileLock(entry / 'lock'):
             yield entry
     finally:
-        with FileLock(entry.parent / 'lock'):
-            _prune(entry, label.purpose)
+        if is_new:
+            with FileLock(entry.parent / 'lock'):
+                _prune(entry, label.purpose)
 
 
 @cache
@@ -124,10 +127,10 @@ def _prune(current: Path, purpose: str) -> None:
             if _remove(entry):
                 continue
         sizes[entry] = _size(entry)
-    total = sum(sizes.values())
+    total, count = sum(sizes.values()), len(sizes)
     for entry, size in sizes.items():
-        if total > MAX_CACHE_BYTES and _remove(entry):
-            total -= size
+        if (total > MAX_CACHE_BYTES or count > MOST_ENTRIES) and _remove(entry):
+            total, count = total - size, count - 1
 
 
 def _entries(folder: Path) -> list[tuple[Path, _Label]]:

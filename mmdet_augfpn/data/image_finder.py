@@ -11,6 +11,7 @@ from .discovery import split_of, words
 from .listing import MAX_DEPTH, without_aliases
 
 USUAL_WORDS = {'images', 'image', 'imgs', 'img', 'jpeg', 'data', 'frames', 'photos', 'pictures'}
+MOST_SPELLINGS = 100  # of one name, that differ in letter case
 Ending = tuple[str, ...]  # the last parts of a path
 
 
@@ -44,24 +45,24 @@ class ImageFinder:
         found: dict[str, str] = {}
         problems: dict[str, str] = {}
         taken: dict[str, str] = {}
-        for name, ending in endings.items():
-            files = choices[ending]
-            if 1 < len(files) < 100:  # letter case decides last
+        for name in sorted(endings, key=lambda name: -len(endings[name])):  # a closer fit has the first claim
+            files = choices[endings[name]]
+            if len(files) <= MOST_SPELLINGS:  # letter case decides last
                 files = [file for file in files if file.endswith(name)] or files
             if not files and (outside := self._outside(name)):
                 files = [outside]
             if not files:
                 problems[name] = f'is not in {self.root}'
             elif len(files) > 1:
-                problems[name] = (
-                    f'could be any of {", ".join(files[:5])}. Put its folder in file_name, or move the others'
-                )
-            elif taken.setdefault(files[0], name) != name:
-                problems[name] = f'and {taken[files[0]]} both fit only one file, {files[0]}'
-                problems[taken[files[0]]] = f'and {name} both fit only one file, {files[0]}'
-            else:
+                problems[name] = f'could be any of {", ".join(files[:5])}. Put its folder in file_name'
+            elif (rival := taken.setdefault(files[0], name)) == name:
                 found[name] = files[0]
-        return {name: file for name, file in found.items() if name not in problems}, problems
+            else:
+                problems[name] = f'fits only {files[0]}, and so does {rival}'
+                if endings[rival] == endings[name]:
+                    problems[rival] = f'fits only {files[0]}, and so does {name}'
+                    found.pop(rival, None)
+        return found, problems
 
     def _choose(self, candidates: dict[Ending, list[str]]) -> dict[Ending, list[str]]:
         """Masks, previews and other splits reuse file names. Such a folder never stands in for a missing image."""

@@ -10,13 +10,14 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from ..files import whole_file
 from .figures import COLOURS, colour
-from .names import font_for, legible_name
+from .names import font_for, legible_name, legible_text
 
 ENLARGED_SIDE = 576  # a smaller picture is enlarged, by a whole factor, towards this
 LONGEST_SIDE = 65_000  # JPEG allows little more
 NARROWEST = (160, 24)  # a margin makes a thin picture wide and high enough for a name
 MOST_NAMED = 100  # more names would hide the picture
 LONGEST_NAME = 60
+MOST_NOTES = 8
 
 
 def draw_detections(image: np.ndarray, found: InstanceData, classes: Sequence[str], path: Path) -> None:
@@ -38,7 +39,7 @@ def draw_detections(image: np.ndarray, found: InstanceData, classes: Sequence[st
     text_size = max(10, min(max(picture.size) // 50, min(picture.size) // 12))
     if len(found) > MOST_NAMED:
         text_size = max(10, text_size // 2)
-    corners = np.nan_to_num(found.bboxes.float().numpy()).reshape(-1, 2, 2) * zoom
+    corners = np.nan_to_num(found.bboxes.float().numpy()).astype(float).reshape(-1, 2, 2) * zoom
     boxes = np.sort(corners, axis=1).clip(0, size).reshape(-1, 4).tolist()
     for index in best_first[::-1]:
         pen.rectangle(boxes[index], outline=colour(labels[index]), width=max(1, text_size // 5))
@@ -50,7 +51,23 @@ def draw_detections(image: np.ndarray, found: InstanceData, classes: Sequence[st
         pen.rectangle((x, y, x + tag_width, y + tag_height), fill=colour(labels[index]))
         pen.text((x + 2, y + tag_height / 2), text, 'white', font, anchor='lm')
     with whole_file(path) as partial:
-        picture.save(partial, quality=90)
+        _with_notes(picture, classes, labels, text_size).save(partial, quality=90)
+
+
+def _with_notes(picture: Image.Image, classes: Sequence[str], labels: list[int], text_size: int) -> Image.Image:
+    """Says below the picture why a class goes by its number, and which name that stands for."""
+    names = {label: legible_text(classes[label]) for label in sorted(set(labels))}
+    numbered = {label: name for label, name in names.items() if name != legible_name(classes, label)}
+    if not numbered:
+        return picture
+    notes = [f'class {label}: no font for "{name}"' for label, name in numbered.items()][:MOST_NOTES]
+    line_height = min(text_size, 50) + 4
+    page = Image.new('RGB', (picture.width, picture.height + line_height * len(notes)), 'white')
+    page.paste(picture)
+    for row, note in enumerate(notes):
+        place = 2, picture.height + row * line_height
+        ImageDraw.Draw(page).text(place, note[: 4 * LONGEST_NAME], 'black', _font(font_for(''), line_height - 4))
+    return page
 
 
 def _tint(pixels: np.ndarray, found: InstanceData, order: np.ndarray) -> None:

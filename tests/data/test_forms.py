@@ -6,35 +6,36 @@ from concurrent.futures import ThreadPoolExecutor
 
 import mmcv
 import pytest
-import torch
-from exports import CLASSES, TRUTH, both, each, export, only, picture, renumber
-from mmdet.registry import DATASETS, METRICS
+from exports import (
+    CLASSES,
+    SCENES,
+    add,
+    both,
+    corners,
+    each,
+    export,
+    first,
+    loaded,
+    only,
+    outline,
+    perfect_score,
+    picture,
+    renumber,
+    small_config,
+)
+from mmdet.registry import DATASETS
 from PIL import Image
 
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.data import DataOptions, prepare
 
-BASE = load_config('faster_rcnn_augfpn_mobilenetv2_quick')
-SCENES = dict(enumerate(TRUTH['train'] + TRUTH['val'], 1))
+BASE = small_config()
 
 
-def corners(record):
+def on_its_side(record):
     x, y, w, h = record['bbox']
-    return [x, y, x + w, y + h]
-
-
-def outline(record):
-    x1, y1, x2, y2 = corners(record)
-    return [x1, y1, x2, y1, x2, y2, x1, y2]
-
-
-def first(kind, **fields):
-    return lambda coco, split: coco[kind][0].update(fields)
-
-
-def add(kind, **fields):
-    return lambda coco, split: coco[kind].insert(0, fields)
+    return [x + (w - h) / 2, y + (h - w) / 2, h, w]
 
 
 SAME = {
@@ -54,6 +55,17 @@ SAME = {
             each('images', date=lambda r: float('nan'), width=lambda r: ''),
             each('annotations', segmentation=lambda r: ''),
         )
+    ),
+    'Infinity': dict(edit=each('annotations', area=lambda r: float('inf'), note=lambda r: 'NaN')),
+    'LVIS names': dict(edit=each('images', coco_url=lambda r: f'http://localhost/{r["file_name"]}', file_name=None)),
+    'not rotated': dict(
+        edit=each('annotations', attributes=lambda r: dict(rotation=[0, 180, 'left', None][r['id'] % 4]))
+    ),
+    'rotated': dict(
+        edit=each('annotations', bbox=on_its_side, attributes=lambda r: dict(rotation=[90, 270.0, -90][r['id'] % 3]))
+    ),
+    'a mask is rotated already': dict(
+        edit=each('annotations', segmentation=lambda r: [outline(r)], attributes=lambda r: dict(rotation=30))
     ),
     'split word last': dict(files='train_wheels_{split}.json'),
     'points': dict(
@@ -109,41 +121,13 @@ REFUSED = {
     'three numbers': (first('annotations', bbox=[1, 2, 3]), r'annotations\[0\].*bbox'),
     'a word for a number': (first('annotations', bbox=[1, 2, 3, 'wide']), r'annotations\[0\].bbox'),
     'mask of another size': (first('annotations', segmentation=dict(size=[9, 9], counts=[81])), 'mask of size'),
+    'mask with too many pixels': (first('annotations', segmentation=dict(size=[64, 96], counts=[6000, 145])), 'counts'),
+    'a polygon without end': (first('annotations', segmentation=[[1, 1, 9, 1, -20000000, 9]]), 'limit'),
+    'one id, two classes': (each('categories', id=lambda r: 1), 'category id 1 is both'),
+    'a word for a size': (first('images', width='wide'), 'image 1 has the size'),
     'all crowd': (each('annotations', iscrowd=lambda r: 1), 'iscrowd'),
     'one id, two images': (each('images', id=lambda r: 1), 'image id 1 is both'),
 }
-
-
-def loaded(cfg, split):
-    """The objects of each picture, by the number that its pixels show."""
-    dataset = DATASETS.build(cfg[f'{split}_dataloader'].dataset)
-    scenes = {}
-    for record in map(dataset.get_data_info, range(len(dataset))):
-        scenes[round(mmcv.imread(record['img_path']).mean() / 40)] = (
-            record,
-            [
-                (
-                    dataset.metainfo['classes'][o['bbox_label']],
-                    *o['bbox'][:2],
-                    o['bbox'][2] - o['bbox'][0],
-                    o['bbox'][3] - o['bbox'][1],
-                )
-                for o in record['instances']
-            ],
-        )
-    return scenes
-
-
-def perfect_score(cfg, classes=CLASSES, **options):
-    metric = METRICS.build(dict(cfg.test_evaluator, classwise=True, **options))
-    metric.dataset_meta = dict(cfg.test_dataloader.dataset.metainfo)
-    scenes = loaded(cfg, 'test')
-    for number, (record, _) in scenes.items():
-        boxes = torch.tensor([corners(dict(bbox=box)) for _, *box in SCENES[number]]).float()
-        labels = torch.tensor([classes.index(name) for name, *_ in SCENES[number]])
-        found = dict(bboxes=boxes, labels=labels, scores=torch.ones(len(boxes)))
-        metric.process({}, [dict(img_id=record['img_id'], ori_shape=(64, 96), pred_instances=found)])
-    return metric.evaluate(len(scenes))['coco/bbox_mAP']
 
 
 def listing(root):
@@ -326,3 +310,18 @@ def test_a_lone_file_is_split_unless_it_is_the_validation_set(folder, can_train,
     (export(tmp_path, files=folder + '/{split}.json') / folder / 'train.json').unlink()
     (tmp_path / folder / 'val.json').rename(tmp_path / folder / 'result.json')
     assert bool(prepare(tmp_path, DataOptions()).train) == can_train
+
+
+def test_a_rotated_box_becomes_the_box_around_its_corners(tmp_path):
+    box, centre = [30, 24, 30, 10], complex(45, 29)
+    for degrees in (17, 45, 123.5, -200):
+        export(tmp_path, only('train', first('annotations', bbox=box, attributes=dict(rotation=degrees))))
+        points = [centre + complex(x, y) * 1j ** (degrees / 90) for x in (-15, 15) for y in (-5, 5)]
+        xs, ys = [point.real for point in points], [point.imag for point in points]
+        record, _ = loaded(use_dataset(BASE, tmp_path), 'train')[1]
+        assert record['instances'][0]['bbox'] == pytest.approx([min(xs), min(ys), max(xs), max(ys)])
+
+
+def test_a_box_that_sticks_out_is_clipped(tmp_path):
+    cfg = use_dataset(BASE, export(tmp_path, only('train', first('annotations', bbox=[-2, -1, 100, 67]))))
+    assert loaded(cfg, 'train')[1][1][0] == ('cap', 0, 0, 96, 64)
