@@ -9,6 +9,7 @@ Version 0.1.0 stored the copy's path alone.
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from .cache import RELEASED_SUMMARY, is_cached, is_entry_name
@@ -19,11 +20,11 @@ from .prepare import prepare
 
 def current_copy(ann_file: str, source: Mapping, classes: Sequence[str], loading: Mapping = STOCK_LOADING) -> str:
     """The up-to-date copy of the split that `ann_file` is a copy of."""
-    options = {key: value for key, value in source.items() if key != 'root'}
     if not Path(source['root']).is_dir():
         raise ValueError(f'The config takes its data from {source["root"]}, which is not there. Pass --data DIR.')
     is_val = PureWindowsPath(ann_file).stem == 'val'  # which knows both kinds of slash
-    prepared = prepare(source['root'], DataOptions(**options | dict(classes=classes, scoring_only=is_val)), loading)
+    options = DataOptions(**{key: value for key, value in source.items() if key != 'root'})
+    prepared = prepare(source['root'], replace(options, classes=classes, scoring_only=is_val), loading)
     copy = prepared.val if is_val else prepared.train
     if copy is None:
         raise ValueError(f'{source["root"]} has a validation file only. Name a file to train on with --train-ann.')

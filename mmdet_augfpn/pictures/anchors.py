@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from matplotlib.patches import Rectangle
 from torch import Tensor
 
-from .figures import colour, figure
+from .figures import colour, draw_box, figure
 
 
 class AnchorPanel(NamedTuple):
@@ -22,9 +21,8 @@ def plot_anchors(sizes: Tensor, panels: dict[str, AnchorPanel], ratio_thr: float
         row = canvas.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
         for axes, (name, (anchors, reached)) in zip(row, panels.items()):
             if ratio_thr:
-                green = dict(facecolor=(0, 0.62, 0.45, 0.06), edgecolor=(0, 0.62, 0.45, 0.5))
                 for smallest, largest in zip(anchors / ratio_thr, anchors * ratio_thr):
-                    axes.add_patch(Rectangle(smallest.tolist(), *(largest - smallest).tolist(), **green))
+                    draw_box(axes, [*smallest, *largest], '#009e7380', 1, fill=True, facecolor='#009e730f')
             dots = dict(s=4, linewidths=0, rasterized=True)
             axes.scatter(*sizes[reached].T, color=colour(0), alpha=0.4, label='objects in reach', **dots)
             axes.scatter(*sizes[~reached].T, color=colour(4), label=f'out of reach: {int((~reached).sum())}', **dots)

@@ -45,4 +45,6 @@ def _choose_font(text: Text) -> None:
 
 def draw_box(axes: Axes, box: Iterable, ink: str, width: float, **style: object) -> None:
     x1, y1, x2, y2 = map(float, box)
-    axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, edgecolor=ink, linewidth=width, **{'fill': False, **style}))
+    patch = Rectangle((x1, y1), x2 - x1, y2 - y1, edgecolor=ink, linewidth=width, fill=False)
+    patch.update(style)
+    axes.add_patch(patch)

@@ -122,6 +122,7 @@ def test_a_seeded_split_is_the_same_without_its_training_images(layout, tmp_path
     assert list(loaded(use_dataset(BASE, tmp_path, scoring_only=True, classes=CLASSES), 'test')) == [2]
     train[3].unlink()
     assert perfect_score(cfg) == 1
+    train[1].touch()
     val[2].unlink()
     with pytest.raises(ValueError, match='image 2, '):
         use_dataset(BASE, tmp_path, scoring_only=True, classes=CLASSES)
