@@ -41,6 +41,8 @@ def shrunk(name):
         cfg = tiny(name)
         if 'ResNeXt' in cfg.model.backbone.type:
             cfg.model.backbone.update(depth=50, base_channels=2, groups=2, base_width=1)
+    if 'fcos' in name:
+        cfg.model.bbox_head.norm_cfg = dict(type='GN', num_groups=2)
     for path, section in sections(cfg.model):
         if path.endswith('sampler') and 'num' in section:
             section['num'] = 4
