@@ -7,10 +7,15 @@ if not torch.cuda.is_available():
     os.environ['TRITON_INTERPRET'] = '1'  # before anything imports Triton
 
 from commands import train
-from helpers import FASTER, tiny_file
+from helpers import FASTER, skip_repeated_work, tiny_file
 from mmengine.registry import init_default_scope
 
 from mmdet_augfpn.data.shapes import write_shapes
+
+
+@pytest.fixture(scope='session', autouse=True)
+def quick_mmengine():
+    skip_repeated_work()
 
 
 @pytest.fixture(scope='session', autouse=True)

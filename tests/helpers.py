@@ -1,10 +1,13 @@
 """Small models and inputs for the tests."""
 
+import gc
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import mmcv.ops
+import mmengine.runner
 import numpy as np
 import torch
 from mmdet.registry import MODELS
@@ -23,6 +26,15 @@ FASTER = 'mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py'
 MASK = 'mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py'
 CASCADE = 'mmdet::cascade_rcnn/cascade-mask-rcnn_r50_fpn_1x_coco.py'
 RETINA = 'mmdet::retinanet/retinanet_r50_fpn_1x_coco.py'
+
+
+def skip_repeated_work():
+    """Most of a tiny run is MMEngine's bookkeeping: it reads MMDetection's model index for every `mmdet::` base,
+    describes the machine for every runner, and walks all of torch's objects for every data set."""
+    mmengine.config.utils._get_cfg_metainfo = cache(mmengine.config.utils._get_cfg_metainfo)
+    mmengine.config.config.is_installed = cache(mmengine.config.config.is_installed)
+    mmengine.runner.runner.collect_env = cache(mmengine.runner.runner.collect_env)
+    gc.freeze()
 
 
 def vectors(name):

@@ -21,7 +21,8 @@ def run(args: Namespace) -> None:
     os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
     print(take_device(), flush=True)
     options = args.cfg_options or {}
-    cfg = load_config(args.config, options)
+    as_written = load_config(args.config)
+    cfg = load_config(as_written, options)
     if args.augfpn:
         cfg, report = swap_with_report(cfg)
         print(*report.lines, sep='\n')
@@ -33,5 +34,5 @@ def run(args: Namespace) -> None:
         work_dir=args.work_dir or options.get('work_dir'),
         resume=True if args.resume == 'auto' else args.resume or False,
         scale_lr=args.auto_scale_lr or bool(options.get('auto_scale_lr.enable')),
-        as_written=load_config(args.config),
+        as_written=as_written,
     )

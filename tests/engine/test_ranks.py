@@ -24,7 +24,12 @@ NAMES = sorted(path.stem for path in ZOO.glob('*.py'))
 def launch(*command):
     with socket.create_server(('127.0.0.1', 0)) as free:
         port = str(free.getsockname()[1])
-    env = os.environ | dict(PYTHON=sys.executable, PORT=port, CUDA_VISIBLE_DEVICES='')
+    env = os.environ | dict(
+        PYTHON=sys.executable,
+        PORT=port,
+        PYTHONPATH=os.pathsep.join(map(str, (ROOT, ROOT / 'tests'))),
+        CUDA_VISIBLE_DEVICES='',
+    )
     command = [str(part).replace('PORT', port) for part in command]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stderr[-4000:]

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import torch
+from helpers import skip_repeated_work
 from mmengine.dist import get_rank
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
@@ -33,6 +34,7 @@ def train(name, *flags):
 
 
 if __name__ == '__main__':
+    skip_repeated_work()
     for name in sys.argv[1:]:
         train(name)
     mishaps = dict(
