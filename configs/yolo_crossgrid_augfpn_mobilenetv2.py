@@ -15,3 +15,5 @@ model = dict(
     bbox_head=dict(anchor_generator=dict(base_sizes=anchors.base_sizes[::-1], strides=anchors.strides[::-1])),
 )
 del anchors
+# The context is pooled over a batch's padding too, so an image is scored alone.
+val_dataloader = test_dataloader = dict(batch_size=1)

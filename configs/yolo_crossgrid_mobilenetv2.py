@@ -9,7 +9,7 @@ model = dict(
         act_cfg=dict(_delete_=True, type='ReLU6'),
         init_cfg=dict(type='HubWeights', checkpoint='timm/mobilenetv2_100.ra_in1k'),
     ),
-    neck=dict(in_channels=[1280, 96, 32]),
+    neck=dict(type='FastYOLOV3Neck', in_channels=[1280, 96, 32]),
     # This neck gives the coarsest level first, and so do the base's anchors, which suit 416 pixels.
     bbox_head=dict(
         _delete_=True,

@@ -13,12 +13,15 @@ FASTER = dict(
     ResNet='FastResNet',
     ResNeXt='FastResNeXt',
     MobileNetV2='FastMobileNetV2',
+    FPN='FastFPN',
+    YOLOV3Neck='FastYOLOV3Neck',
     RPNHead='FastRPNHead',
     SingleRoIExtractor='FastRoIExtractor',
     Shared2FCBBoxHead='FastShared2FCBBoxHead',
     MaxIoUAssigner='FastMaxIoUAssigner',
     RandomSampler='FastRandomSampler',
 )
+PLAIN_FPNS = ('FPN', FASTER['FPN'])
 
 
 def pools_by_roi_align(extractor: dict) -> bool:
@@ -30,7 +33,7 @@ def accelerate(detector: dict, report: Report) -> None:
     for path, section in sections(detector.get('train_cfg'), 'train_cfg'):
         if type_of(section) in FASTER and path.endswith(('.assigner', '.sampler')):
             report.retype('fast', path, section, FASTER[type_of(section)])
-    for path, section in sections(detector.get('roi_head'), 'roi_head'):
+    for path, section in [*sections(detector.get('neck'), 'neck'), *sections(detector.get('roi_head'), 'roi_head')]:
         if type_of(section) in FASTER and ('roi_layer' not in section or pools_by_roi_align(section)):
             report.retype('fast', path, section, FASTER[type_of(section)])
 

@@ -10,8 +10,9 @@ from mmdet.registry import MODELS
 from mmengine import Config
 
 from ..models.necks import AugFPN
-from .accelerate import accelerate, pools_by_roi_align
+from .accelerate import PLAIN_FPNS, accelerate, pools_by_roi_align
 from .finding import import_plugin, load_config
+from .padding import evaluate_one_image_at_a_time
 from .swap_report import Report
 from .walking import detector_of, sections, type_of
 
@@ -45,15 +46,15 @@ def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -
     detector = detector_of(model)
     necks = detector.get('neck') or {}
     neck = necks[0] if isinstance(necks, list | tuple) else necks.get('necks', [necks])[0]
-    if type_of(neck) not in ('FPN', 'AugFPN'):
+    if type_of(neck) not in (*PLAIN_FPNS, 'AugFPN'):
         raise ValueError(f"AugFPN replaces an FPN, but this model's neck is {neck.get('type', 'missing')}.")
 
     supervised = 'cs' in parts and _supervise(model, detector, report)
-    if type_of(neck) == 'FPN' and 'rfa' in parts:
+    if type_of(neck) in PLAIN_FPNS and 'rfa' in parts:
         report.retype('rfa', 'neck', neck, 'AugFPN')
     elif 'rfa' in parts and not neck.get('pool_ratios', POOL_RATIOS):
         report.change('rfa', 'neck', neck, pool_ratios=POOL_RATIOS)
-    elif type_of(neck) == 'FPN' and supervised:
+    elif type_of(neck) in PLAIN_FPNS and supervised:
         report.retype('cs', 'neck', neck, 'AugFPN', pool_ratios=())
     if supervised and isinstance(necks, list | tuple):
         detector['neck'] = dict(type='ChainedNecks', necks=necks)
@@ -61,6 +62,7 @@ def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -
         _soften(detector, neck['num_outs'], report, from_fpn=bool(cfg.get('load_from')))
     if 'fast' in parts:
         accelerate(detector, report)
+    evaluate_one_image_at_a_time(cfg)
     import_plugin(cfg)
     _leave_the_run(cfg)
     return cfg, report

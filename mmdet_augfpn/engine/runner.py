@@ -14,9 +14,11 @@ from mmengine.runner.checkpoint import load_state_dict
 from torch import nn
 
 from ..config.finding import config_errors, load_config
+from ..config.padding import evaluate_one_image_at_a_time
 from ..config.walking import type_of
 from ..files import numbered
 from ..models.fpn_start import complete_weights
+from ..models.precision import keep_boxes_in_float32
 from .checkpoint_file import Checkpoint, read_checkpoint
 from .checkpoint_hook import saves_locally
 from .devices import device
@@ -66,6 +68,7 @@ class CarefulRunner(Runner):
 
         They are thawed again until training starts, so that the optimiser has the groups that MMEngine gives it.
         """
+        keep_boxes_in_float32(model)
         trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
         model.train()
         wrapped = super().wrap_model(model_wrapper_cfg, model)
@@ -97,6 +100,7 @@ def build_runner(cfg: Config) -> CarefulRunner:
     """A runner for `cfg.work_dir`. Choosing that folder is the caller's business."""
     cfg = load_config(cfg)
     cfg.default_scope = cfg.get('default_scope') or 'mmdet'
+    evaluate_one_image_at_a_time(cfg)
     hooks = cfg.get('default_hooks') or {}
     hook = hooks.get('checkpoint', dict(type='CheckpointHook', interval=1))
     if hook and type_of(hook) == 'CheckpointHook' and saves_locally(hook):

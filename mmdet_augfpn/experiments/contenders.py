@@ -3,14 +3,14 @@
 from mmengine import Config
 
 from ..config import load_config, swap_in_augfpn
-from ..config.accelerate import FASTER, accelerate
+from ..config.accelerate import FASTER, PLAIN_FPNS, accelerate
 from ..config.finding import import_plugin
 from ..config.swap_report import Report
 from ..config.walking import detector_of, sections, type_of
 
 
 def with_its_swap(name: str, cfg: Config) -> dict[str, Config]:
-    if not any(type_of(section) == 'FPN' for _, section in sections(cfg.model)):
+    if not any(type_of(section) in PLAIN_FPNS for _, section in sections(cfg.model)):
         raise ValueError(f'{name} has no FPN to swap. Name a second config to compare it with.')
     return {name: cfg, f'{name} + AugFPN': swap_in_augfpn(cfg)}
 

@@ -138,7 +138,7 @@ def _start_context(neck: nn.Module, prefix: str, checkpoint: _Checkpoint) -> Ite
     context = {name: tensor for name, tensor in own.items() if name.startswith(('context.', 'fusion.', 'merge.'))}
     if _fit(given, context):
         return
-    if _fit(given, fpn) and given.keys() <= fpn.keys() and checkpoint.may_be(prefix, 'FPN', 'AugFPN'):
+    if _fit(given, fpn) and given.keys() <= fpn.keys() and checkpoint.may_be(prefix, 'FPN', 'FastFPN', 'AugFPN'):
         yield _Start(prefix, _with_zero_context(context), 'M6 starts at zero, so the neck starts as the FPN', True)
     else:
         how = "M6 starts afresh, as the checkpoint's neck is neither this AugFPN nor its FPN"

@@ -108,7 +108,7 @@ def test_the_table_has_each_figure_in_its_place(mine, shapes, monkeypatch):
 def test_like_against_like(mine):
     configs, notes = like_against_like(with_its_swap('fpn', load_config(mine)))
     assert [(cfg.model.backbone.type, cfg.model.neck.type) for cfg in configs.values()] == [
-        ('FastResNet', 'FPN'),
+        ('FastResNet', 'FastFPN'),
         ('FastResNet', 'AugFPN'),
     ]
     assert notes == ['fpn was given the faster modules too.']

@@ -3,11 +3,13 @@
 from .assigner import FastMaxIoUAssigner
 from .backbones import FastMobileNetV2, FastResNet, FastResNeXt
 from .bbox_head import FastShared2FCBBoxHead
+from .necks import FastFPN, FastYOLOV3Neck
 from .roi_extractor import FastRoIExtractor
 from .rpn_head import FastRPNHead
 from .sampler import FastRandomSampler
 
 __all__ = [
+    'FastFPN',
     'FastMaxIoUAssigner',
     'FastMobileNetV2',
     'FastRPNHead',
@@ -16,4 +18,5 @@ __all__ = [
     'FastResNet',
     'FastRoIExtractor',
     'FastShared2FCBBoxHead',
+    'FastYOLOV3Neck',
 ]

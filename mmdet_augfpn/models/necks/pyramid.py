@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 
 from mmcv.cnn import ConvModule
+from mmdet.models.necks.yolo_neck import DetectionBlock
 from mmdet.registry import MODELS
 from mmengine.model import Sequential
 from torch import Tensor, nn
@@ -46,7 +47,7 @@ def runs_channels_last(forward: Callable[..., tuple[Tensor, ...]]) -> Callable[.
 
     @wraps(forward)
     def run(neck: nn.Module, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        if not may_take_shortcuts(neck, ConvModule, AdaptiveSpatialFusion):
+        if not may_take_shortcuts(neck, ConvModule, DetectionBlock, AdaptiveSpatialFusion):
             return forward(neck, inputs)
         outputs = forward(neck, [to_channels_last(level) for level in inputs])
         return _with_laterals_of(outputs, [to_contiguous(level) for level in outputs])
