@@ -127,6 +127,7 @@ def small_config(*steps, channels=3, **loading):
     """The parts of a config that bear on its data. `steps` follow the loading of image and boxes."""
     pipeline = [dict(type='LoadImageFromFile', **loading), dict(type='LoadAnnotations'), *steps]
     dataset = dict(type='CocoDataset', pipeline=pipeline, filter_cfg=dict(filter_empty_gt=True, min_size=32))
+    dataset['serialize_data'] = False  # which collects garbage, for a fifth of a second
     model = dict(backbone=dict(type='ResNet', in_channels=channels), roi_head=dict(bbox_head=dict(num_classes=80)))
     loaders = {f'{split}_dataloader': dict(dataset=dataset) for split in ('train', 'val', 'test')}
     return Config(dict(default_scope='mmdet', model=model, **loaders))

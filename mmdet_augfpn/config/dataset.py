@@ -69,7 +69,7 @@ def data_source(cfg: Config) -> dict | None:
     """The arguments, with `root`, with which `use_dataset` points `cfg` at its data again, as that is now.
 
     `train_ann` and `val_ann` name the files that were read, so they belong to this `root`. Configs that version 0.1.0
-    stored are understood too. None if the data did not come from `use_dataset`, or an `ann_file` was set by hand.
+    stored are understood too. None if the data did not come from `use_dataset`, or a path was set by hand.
     """
     loaders = [cfg.get(f'{split}_dataloader') for split in ('test', 'val', 'train')]
     datasets = [innermost_dataset(loader) for loader in loaders if loader and 'dataset' in loader]
@@ -80,7 +80,11 @@ def data_source(cfg: Config) -> dict | None:
     first = datasets[0]
     if 'source' in first:
         files = [section.get('ann_file') for section in datasets + metrics if 'source' in section]
-        return dict(first['source']) if all(is_cached(file) for file in files if file) else None
+        source, images = dict(first['source']), first['data_prefix']['img']
+        was_moved = not Path(source['root']).exists()
+        if not all(is_cached(file) for file in files if file) or (images != source['root'] and not was_moved):
+            return None
+        return source | dict(root=images)
     files = [section.get('ann_file') for section in datasets + metrics]
     if first.get('ann_file') and all(is_released_copy(file) for file in files if file):
         return released_source(first['ann_file'], (first.get('data_prefix') or {}).get('img'))

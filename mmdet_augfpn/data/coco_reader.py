@@ -61,9 +61,7 @@ def _image(record: _WrittenImage, path: Path) -> Image:
         width = height = math.nan
     if not (0 <= width < math.inf and 0 <= height < math.inf):
         raise ValueError(f'{path}: image {record.id} has the size {record.width!r} by {record.height!r}.')
-    if not (name := record.file_name or record.coco_url):
-        raise ValueError(f'{path}: image {record.id} has no file_name.')
-    return Image(record.id, name, width, height)
+    return Image(record.id, record.file_name or record.coco_url or '', width, height)
 
 
 def _read_text(path: Path) -> str:

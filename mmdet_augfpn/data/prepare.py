@@ -72,7 +72,9 @@ def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_L
         files = list_files(root, FOLDER_ALIASES)
         train_file, val_file = find_annotations(root, files, options)
         labels = {
-            split: _read(root, files, file) for split, file in dict(train=train_file, val=val_file).items() if file
+            split: _read(root, files, file, options.need_images)
+            for split, file in dict(train=train_file, val=val_file).items()
+            if file
         }
         classes = tuple(options.classes or class_names(next(iter(labels.values())).coco))
         if options.scoring_only and val_file and not options.min_boxes:
@@ -97,10 +99,14 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _read(root: Path, files: list[str], source: Path) -> Labels:
+def _read(root: Path, files: list[str], source: Path, need_images: bool) -> Labels:
     coco = read_coco(source)
     if not coco.images:
         raise ValueError(f'{source} lists no images.')
+    for image in coco.images:
+        if need_images and not image.file_name:
+            raise ValueError(f'{source}: image {image.id} has no file_name.')
+        image.file_name = image.file_name or f'image {image.id}'
     return Labels(source, coco, ImageFinder(root, files, source, (image.file_name for image in coco.images)))
 
 

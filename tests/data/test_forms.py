@@ -125,6 +125,7 @@ REFUSED = {
     'a polygon without end': (first('annotations', segmentation=[[1, 1, 9, 1, -20000000, 9]]), 'limit'),
     'one id, two classes': (each('categories', id=lambda r: 1), 'category id 1 is both'),
     'a word for a size': (first('images', width='wide'), 'image 1 has the size'),
+    'no file name': (first('images', file_name=None), 'image 1 has no file_name'),
     'all crowd': (each('annotations', iscrowd=lambda r: 1), 'iscrowd'),
     'one id, two images': (each('images', id=lambda r: 1), 'image id 1 is both'),
 }
@@ -325,3 +326,8 @@ def test_a_rotated_box_becomes_the_box_around_its_corners(tmp_path):
 def test_a_box_that_sticks_out_is_clipped(tmp_path):
     cfg = use_dataset(BASE, export(tmp_path, only('train', first('annotations', bbox=[-2, -1, 100, 67]))))
     assert loaded(cfg, 'train')[1][1][0] == ('cap', 0, 0, 96, 64)
+
+
+def test_annotations_alone_need_no_file_names(tmp_path):
+    summary = prepare(export(tmp_path, each('images', file_name=None)), DataOptions(need_images=False)).summary
+    assert 'train: 3 images' in summary and 'merged' not in summary

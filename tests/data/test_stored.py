@@ -87,6 +87,14 @@ def test_an_ann_file_set_by_hand_wins(section, data, tmp_path):
     assert data_source(cfg) is None
 
 
+def test_a_folder_of_images_set_by_hand_wins(data, tmp_path):
+    cfg = use_dataset(BASE, data)
+    cfg.test_dataloader.dataset.data_prefix.img = str(shutil.copytree(data, tmp_path / 'moved'))
+    assert data_source(cfg) is None
+    shutil.rmtree(data)
+    assert perfect_score(use_dataset(cfg, **data_source(cfg))) == 1
+
+
 @pytest.mark.parametrize('options', [{}, dict(holdout=True), dict(min_boxes=2), dict(classes=CLASSES[::-1])])
 def test_the_source_gives_the_same_config_again(options, data):
     cfg = use_dataset(BASE, data, **options)
