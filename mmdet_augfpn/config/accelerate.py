@@ -53,5 +53,5 @@ def _slow_backbone_setting(detector: dict) -> str | None:
 def _slow_rpn_setting(detector: dict) -> str | None:
     train_cfg = (detector.get('train_cfg') or {}).get('rpn')
     head = deepcopy({**detector['rpn_head'], 'type': 'FastRPNHead', 'train_cfg': train_cfg})
-    with torch.device('meta'), DefaultScope.overwrite_default_scope('mmdet'):  # there, building costs no memory
+    with torch.random.fork_rng(devices=[]), DefaultScope.overwrite_default_scope('mmdet'):
         return MODELS.build(head).slow_setting()

@@ -15,7 +15,9 @@ def scaled_size(size: int, ratio: float) -> int:
     """max(1, floor(size * ratio)), exactly. A tracer passes `size` as a tensor, and gets one."""
     fraction = Fraction(ratio).limit_denominator(10_000)
     cells = size * fraction.numerator // fraction.denominator
-    return cells.clamp(min=1) if isinstance(cells, Tensor) else max(cells, 1)
+    if isinstance(cells, Tensor):
+        return cells.float().clamp(min=1).long()  # ONNX's opset 11, which MMDeploy uses, cannot clamp integers
+    return max(cells, 1)
 
 
 def adaptive_avg_pool(x: Tensor, size: tuple[int, int]) -> Tensor:
@@ -34,7 +36,7 @@ def bilinear_upsample(x: Tensor, size: tuple[int, int]) -> Tensor:
 
     def tents(n_in: int, n_out: int) -> Tensor:
         i, j = torch.arange(n_out, device=x.device)[:, None], torch.arange(n_in, device=x.device)
-        source = (i * j[-1]).float() / i[-1].clamp(min=1).float()
+        source = (i * j[-1]).float() / i[-1].float().clamp(min=1)
         return (1 - (source - j.float()).abs()).clamp(min=0).to(x.dtype)
 
     return _separable(x, tents(x.shape[2], size[0]), tents(x.shape[3], size[1]))

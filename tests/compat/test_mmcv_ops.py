@@ -4,7 +4,9 @@ import mmcv.ops
 import pytest
 import torch
 import torch.nn.functional as F
+import torchvision
 from helpers import COMPILED_MMCV, close, python, random_boxes
+from mmcv.utils import collect_env
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 
 from mmdet_augfpn.compat import mmcv_ops
@@ -66,3 +68,15 @@ def test_compiled_ops_are_left_alone():
 def test_a_missing_package_gets_the_command():
     done = python('-c', 'import sys; sys.modules["mmdet"] = None; import mmdet_augfpn', check=False)
     assert done.stderr.strip().endswith('Run: pip install mmdet==3.3.0')
+
+
+def test_mmcv_reports_its_environment():
+    assert (collect_env()['MMCV Compiler'] != 'n/a') == COMPILED_MMCV
+
+
+def test_roi_align_calls_the_op_and_not_torchvisions_python_version(monkeypatch):
+    maps, rois = torch.randn(1, 3, 24, 32), F.pad(random_boxes(30), (1, 0))
+    expected = torchvision.ops.roi_align(maps, rois, (5, 4), 0.25, 2, aligned=True)
+    monkeypatch.setattr('mmdet_augfpn.compat.mmcv_ops.tv.roi_align', None)
+    monkeypatch.setattr(sys.modules['mmcv.ops.roi_align'], 'ext_module', mmcv_ops)
+    close(mmcv.ops.roi_align(maps, rois, (5, 4), 0.25, 2), expected, 0)

@@ -8,7 +8,20 @@ from mmengine import ConfigDict
 from torchvision.ops import roi_align
 
 from mmdet_augfpn import swap_in_augfpn
+from mmdet_augfpn.config import load_config
 from mmdet_augfpn.models.detectors.supervised_detector import AUX_TRAIN_CFG
+
+MASK_SCORING = 'mmdet::ms_rcnn/ms-rcnn_r50_fpn_1x_coco.py'
+HTC = 'mmdet::htc/htc-without-semantic_r50_fpn_1x_coco.py'
+
+
+def swapped(name):
+    cfg = swap_in_augfpn(tiny(name))
+    if name == RETINA:
+        cfg.model.update(
+            aux_bbox_head=dict(fc_out_channels=32), aux_train_cfg=dict(sampler=dict(num=16), proposals=dict(nms_pre=50))
+        )
+    return cfg
 
 
 def record(owner, method):
@@ -22,10 +35,19 @@ def first(part):
     return part[0] if isinstance(part, list) else part
 
 
-@pytest.mark.parametrize('name', [FASTER, MASK, CASCADE, RETINA])
-def test_auxiliary_loss_equals_a_loop_over_the_levels(name):
-    cfg = swap_in_augfpn(tiny(name))
-    cfg.model.get('roi_head', cfg.model).aux_loss_weight = 0.3
+@pytest.mark.parametrize(
+    'name, weight, options',
+    [
+        (FASTER, 0.3, {'roi_head.aux_loss_weight': 0.3}),
+        (MASK, 0.25, {'roi_head.mask_head.class_agnostic': True}),
+        (MASK_SCORING, 0.25, {}),
+        (CASCADE, 0.25, {'roi_head.stage_loss_weights': [0.5, 1, 1]}),
+        (RETINA, 0.25, {}),
+        (RETINA, 0.3, {'aux_loss_weight': 0.3}),
+    ],
+)
+def test_auxiliary_loss_equals_a_loop_over_the_levels(name, weight, options):
+    cfg = load_config(swapped(name), {f'model.{key}': value for key, value in options.items()})
     model, (images, samples) = build(cfg), batch((4, 0))
     owner = model if name == RETINA else model.roi_head
     sampled = record(model.aux_sampler if name == RETINA else first(owner.bbox_sampler), 'sample')
@@ -38,14 +60,14 @@ def test_auxiliary_loss_equals_a_loop_over_the_levels(name):
     for conv, c, stride in zip(model.neck.lateral_convs, model.backbone(images)[-len(strides) :], strides):
         outputs = owner.aux_bbox_head(roi_align(conv(c), rois, 7, 1 / stride, ratio, True))
         level = owner.aux_bbox_head.loss_and_target(*outputs, rois, sampled, train_cfg)['loss_bbox']
-        expected['loss_aux_cls'] += 0.3 * level['loss_cls']
-        expected['loss_aux_bbox'] += 0.3 * level['loss_bbox']
-        if name in (MASK, CASCADE):
+        expected['loss_aux_cls'] += weight * level['loss_cls']
+        expected['loss_aux_bbox'] += weight * level['loss_bbox']
+        if name in (MASK, MASK_SCORING, CASCADE):
             masks = owner.aux_mask_head(
                 roi_align(conv(c), bbox2roi([s.pos_priors for s in sampled]), 14, 1 / stride, 0, True)
             )
             level = owner.aux_mask_head.loss_and_target(masks, sampled, [s.gt_instances for s in samples], train_cfg)
-            expected['loss_aux_mask'] = expected.get('loss_aux_mask', 0) + 0.3 * level['loss_mask']['loss_mask']
+            expected['loss_aux_mask'] = expected.get('loss_aux_mask', 0) + weight * level['loss_mask']['loss_mask']
     actual = {key: loss for key, loss in losses.items() if 'aux' in key}
     close(actual, expected)
     weights = list(model.neck.lateral_convs.parameters())
@@ -54,7 +76,7 @@ def test_auxiliary_loss_equals_a_loop_over_the_levels(name):
 
 @pytest.mark.parametrize('name', [FASTER, MASK, CASCADE, RETINA])
 def test_a_rank_without_objects_or_rois_has_every_loss_and_gradient(name):
-    model = build(swap_in_augfpn(tiny(name)))
+    model = build(swapped(name))
     usual = model.loss(*batch()).keys()
     for without_rois in (False, True):
         if without_rois:
@@ -68,7 +90,7 @@ def test_a_rank_without_objects_or_rois_has_every_loss_and_gradient(name):
 
 @pytest.mark.parametrize('name', [MASK, RETINA])
 def test_eval_mode_leaves_the_auxiliary_terms_out(name):
-    losses = build(swap_in_augfpn(tiny(name))).eval().loss(*batch())
+    losses = build(swapped(name)).eval().loss(*batch())
     assert 'loss_cls' in losses and not [key for key in losses if 'aux' in key]
 
 
@@ -83,7 +105,7 @@ def test_each_part_works_alone(part):
 
 @pytest.mark.parametrize('name', [MASK, RETINA])
 def test_every_parameter_learns_under_autocast(name):
-    model = build(swap_in_augfpn(tiny(name)))
+    model = build(swapped(name))
     with torch.autocast('cpu', torch.bfloat16):
         losses = model.loss(*batch())
     total(losses).backward()
@@ -137,3 +159,21 @@ def test_the_tutorial_changes_only_the_neck_and_every_fpn_weight_loads():
     assert all(torch.equal(model.state_dict()[name], tensor) for name, tensor in weights.items())
     total(model.loss(*batch())).backward()
     assert not idle_parameters(model) and model.neck.context[0].weight.grad.any()
+
+
+def test_hybrid_task_cascade_supervises_its_boxes_only():
+    cfg = load_config(swapped(HTC), {'model.roi_head.aux_mask': False})
+    assert [key for key in build(cfg).loss(*batch()) if 'aux' in key] == ['loss_aux_cls', 'loss_aux_bbox']
+    with pytest.raises(ValueError, match='aux_mask'):
+        build(load_config(cfg, {'model.roi_head.aux_mask': True}))
+
+
+@pytest.mark.parametrize('name', [CASCADE, RETINA])
+@pytest.mark.parametrize('kind', [None, 'Shared4Conv1FCBBoxHead'])
+def test_aux_bbox_head_overrides_the_default_and_a_type_keeps_only_channels_and_classes(name, kind):
+    cfg = swapped(name)
+    cfg.model.get('roi_head', cfg.model).aux_bbox_head = dict(fc_out_channels=7) | (dict(type=kind) if kind else {})
+    model = build(cfg)
+    head = getattr(model, 'roi_head', model).aux_bbox_head
+    assert (type(head).__name__, head.fc_out_channels) == (kind or 'FastShared2FCBBoxHead', 7)
+    assert (head.in_channels, head.num_classes, head.reg_class_agnostic) == (32, 3, name == CASCADE and not kind)

@@ -68,9 +68,7 @@ def test_no_objects_or_one_class_have_no_class_loss(classes, count):
 
 def test_crowd_regions_give_objectness_no_gradient_except_at_objects():
     logits, truth = random_logits(), [objects([]), objects([[20, 20, 44, 46]])]
-    losses = YOLOv5CrossGridHead(3, 4).loss_by_feat(
-        as_maps(logits), truth, [], [objects([]), objects([[0, 0, 64, 96]])]
-    )
+    losses = YOLOv5CrossGridHead(3, 4).loss_by_feat(as_maps(logits), truth, [], [None, objects([[0, 0, 64, 96]])])
     grad = torch.autograd.grad(losses['loss_obj'], logits[0])[0][..., 4]
     assert grad[0].all() and grad[1, :, :, 8:].all()
     assert 0 < grad[1, :, :, :8].count_nonzero() <= 9

@@ -9,7 +9,10 @@ from mmengine.structures import InstanceData
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
+from mmdet_augfpn.config.swap import swap_with_report
 from mmdet_augfpn.models.fast import FastMaxIoUAssigner, FastRandomSampler
+
+ANCHORS = dict(type='AnchorGenerator', scales=[3], ratios=[0.5, 1.0, 2.0], strides=[4, 8, 16, 32, 64])
 
 
 def gradients(loss, module, *inputs):
@@ -51,9 +54,12 @@ def test_backbones(cfg):
         dict(pos_iou_thr=0.5, neg_iou_thr=0.4, min_pos_iou=0, ignore_iof_thr=0.5),
         dict(pos_iou_thr=0.5, neg_iou_thr=(0.1, 0.4), gt_max_assign_all=False),
         dict(pos_iou_thr=0.5, neg_iou_thr=0.5, match_low_quality=False, ignore_iof_thr=0.3),
+        dict(pos_iou_thr=0.5, neg_iou_thr=0.5, ignore_iof_thr=0.3, ignore_wrt_candidates=False),
     ],
 )
-def test_assigner(options):
+@pytest.mark.parametrize('budget', [300, 1000, 10**6])  # one object at a time, three, and all
+def test_assigner(options, budget, monkeypatch):
+    monkeypatch.setattr('mmdet_augfpn.ops.chunks.MAX_PAIRS', budget)
     for count in [0, 1, 1, 5, 5, 40, 40]:
         boxes = random_boxes(count).div(8).round() * 8  # a coarse grid gives ties
         given = (InstanceData(priors=random_boxes(300).div(8).round() * 8), objects(boxes, torch.randint(5, (count,))))
@@ -90,8 +96,8 @@ def rpn_pair(head=None, **train_cfg):
     cfg = tiny(FASTER)
     cfg.model.rpn_head.update(head or {})
     cfg.model.rpn_head.anchor_generator.scales = [3]
-    cfg.model.train_cfg.rpn.update(train_cfg)
     cfg.model.train_cfg.rpn.assigner.ignore_iof_thr = 0.5
+    cfg.merge_from_dict({'model.train_cfg.rpn': train_cfg})
     stock, fast = build(cfg).rpn_head, build(swap_in_augfpn(cfg, ['fast'])).rpn_head
     assert type(fast).__name__ == 'FastRPNHead'
     for parameter in stock.parameters():
@@ -105,6 +111,12 @@ def rpn_pair(head=None, **train_cfg):
     [
         ({}, {}),
         ({}, dict(allowed_border=0, pos_weight=2)),
+        (
+            {},
+            dict(
+                allowed_border=0, assigner=dict(_delete_=True, type='YOLOv5CrossGridAssigner', prior_generator=ANCHORS)
+            ),
+        ),
         (dict(reg_decoded_bbox=True, loss_bbox=dict(type='GIoULoss')), {}),
     ],
 )
@@ -158,10 +170,26 @@ def test_box_head(count):
     close(gradients(ours.sin().sum(), fast, x), gradients(theirs.sin().sum(), stock, x), 1e-5)
 
 
-@pytest.mark.parametrize('neck', ['FPN', 'AugFPN'])
-def test_mmcvs_own_roi_align_reads_a_fast_backbones_maps_rightly(neck):
-    cfg = load_config(tiny(FASTER), {'model.neck.type': neck})
-    stock, fast = build(cfg), build(load_config(cfg, {'model.backbone.type': 'FastResNet'}))
+@pytest.mark.parametrize(
+    'key, value',
+    [
+        ('rpn_head.num_convs', 2),
+        ('rpn_head.loss_cls', dict(type='FocalLoss')),
+        ('rpn_head.bbox_coder', dict(type='LegacyDeltaXYWHBBoxCoder')),
+        ('train_cfg.rpn.sampler', dict(_delete_=True, type='PseudoSampler')),
+    ],
+)
+def test_an_rpn_setting_without_a_shortcut_runs_the_stock_code_and_is_not_swapped(key, value):
+    cfg = load_config(tiny(FASTER), {'model.train_cfg.rpn.sampler.type': 'FastRandomSampler'})
+    cfg.merge_from_dict({f'model.{key}': value})
+    swapped, report = swap_with_report(cfg, ['fast'])
+    assert swapped.model.rpn_head.type == 'RPNHead' and key.rpartition('.')[2] in str(report.left)
+
+    stock, fast = build(cfg).rpn_head, build(load_config(cfg, {'model.rpn_head.type': 'FastRPNHead'})).rpn_head
     fast.load_state_dict(stock.state_dict())
-    images, rois = batch()[0], torch.cat([torch.ones(9, 1), random_boxes(9)], 1)
-    close(*(model.roi_head.bbox_roi_extractor(model.extract_feat(images)[:4], rois) for model in (fast, stock)), 1e-3)
+    x, samples, results = [torch.randn(1, 32, 64 // s, 128 // s) for s in ANCHORS['strides']], batch((0,))[1], []
+    for head in (stock, fast):
+        torch.manual_seed(0)
+        losses, [proposals] = head.loss_and_predict(x, samples)
+        results.append((losses, proposals.bboxes))
+    close(*results, 0)

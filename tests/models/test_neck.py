@@ -1,11 +1,17 @@
+import importlib
+
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import close, python, under, vectors
+from helpers import FASTER, close, tiny, under, vectors
 from mmdet.models.necks import FPN
 from mmdet.registry import MODELS
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from mmdet_augfpn import swap_in_augfpn
+from mmdet_augfpn.config import load_config
+from mmdet_augfpn.engine.runner import build_runner
+from mmdet_augfpn.models import necks
 from mmdet_augfpn.models.necks import AugFPN, laterals_of
 
 SMALL = dict(in_channels=[2, 3, 5, 6], out_channels=4, num_outs=5)
@@ -63,8 +69,8 @@ def test_only_training_carries_laterals():
 
 
 def test_chained_necks_keep_laterals_and_parameter_names():
-    necks = [dict(type='AugFPN', **SMALL), dict(type='BFP', in_channels=4, num_levels=5, refine_type='conv')]
-    chained, stock, x = MODELS.build(dict(type='ChainedNecks', necks=necks)), MODELS.build(necks), maps()
+    chain = [dict(type='AugFPN', **SMALL), dict(type='BFP', in_channels=4, num_levels=5, refine_type='conv')]
+    chained, stock, x = MODELS.build(dict(type='ChainedNecks', necks=chain)), MODELS.build(chain), maps()
     stock.load_state_dict(chained.state_dict())
     close(list(chained(x)), list(stock(x)))
     close(laterals_of(chained(x)), stock[0](x).laterals)
@@ -92,6 +98,19 @@ def test_bad_options_are_named(bad):
         AugFPN(**SMALL, **bad)
 
 
-def test_the_tutorials_class_gets_a_message():
-    code = 'from mmdet.registry import MODELS\n@MODELS.register_module()\nclass AugFPN: pass\nimport mmdet_augfpn'
-    assert 'tutorial. Remove that class' in python('-c', code, check=False).stderr
+def test_the_tutorials_class_gets_a_message(monkeypatch):
+    monkeypatch.setitem(MODELS.module_dict, 'AugFPN', type('AugFPN', (), dict(__module__='my_necks')))
+    with pytest.raises(ImportError, match='my_necks.*tutorial. Remove that class'):
+        importlib.reload(necks)
+
+
+def test_a_neck_that_pools_context_is_scored_one_image_at_a_time(tmp_path):
+    """Otherwise the padding that an image gets from its batch would change its M6."""
+    cfg = load_config(
+        tiny(FASTER), {'work_dir': str(tmp_path), 'val_dataloader.batch_size': 4, 'test_dataloader.batch_size': 4}
+    )
+    assert swap_in_augfpn(cfg, ['cs']).val_dataloader.batch_size == 4
+    runner = build_runner(load_config(cfg, {'model.neck.type': 'AugFPN'}))
+    runner.close_log()
+    for scored in (swap_in_augfpn(cfg), runner.cfg):
+        assert scored.val_dataloader.batch_size == scored.test_dataloader.batch_size == 1

@@ -66,3 +66,10 @@ def test_a_partial_load_leaves_the_gates_alone():
 def test_other_pooling_is_refused_by_name():
     with pytest.raises(ValueError, match='roi_layer'):
         SoftRoIExtractor(**settings(pool_mode='max'))
+
+
+@pytest.mark.parametrize('kind', [FastRoIExtractor, SoftRoIExtractor])
+def test_a_nan_box_spoils_no_other(kind):
+    extractor, (maps, rois) = kind(**settings()), inputs()
+    rois[0, 1:] = torch.nan
+    close(extractor(maps, rois)[1:], extractor(maps, rois[1:]))

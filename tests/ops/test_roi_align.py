@@ -1,11 +1,14 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 import torch
+import torch.nn.functional as F
 from helpers import close, python, random_boxes
 from torchvision.ops import roi_align
 
 from mmdet_augfpn.ops import pyramid_roi_align
+from mmdet_augfpn.ops.bags import apply_taps
 
 STRIDES = [4, 8, 32, 128]
 AWKWARD = [
@@ -82,6 +85,39 @@ def test_boxes_of_a_diverged_model_do_not_crash(ratio):
     rois[0, 1:], rois[1, 3] = torch.nan, torch.inf
     pooled = pyramid_roi_align(maps, rois, (7, 7), STRIDES, sampling_ratio=ratio)
     close(pooled[2:], pyramid_roi_align(maps, rois[2:], (7, 7), STRIDES, sampling_ratio=ratio), 1e-6)
+
+
+@pytest.mark.parametrize('aligned', [True, False])
+def test_rois_far_larger_than_the_map_are_exact(aligned):
+    maps, _ = inputs(torch.float64)
+    corners = torch.rand(12, 4).double() * torch.tensor([-1500, -1500, 1500, 1500])
+    check_against_torchvision(maps, F.pad(corners, (1, 0)), (2, 3), 0, aligned, 1e-9)
+
+
+@pytest.mark.parametrize('side', [5e4, 1e30])
+def test_a_huge_roi_costs_no_more_taps_than_the_map_has_cells(side, monkeypatch):
+    taps = []
+    monkeypatch.setattr(
+        'mmdet_augfpn.ops.roi_align.apply_taps', lambda *args, **kw: taps.append(args[1]) or apply_taps(*args, **kw)
+    )
+    rois = torch.tensor([[0, -side, 0, side, side], [1, 4, 4, 60, 90]])
+    assert pyramid_roi_align(inputs()[0], rois, (7, 7), STRIDES, sampling_ratio=0).isfinite().all()
+    assert max(part.shape[-1] for part in taps[0]) < 50
+
+
+@pytest.mark.parametrize('image', [-1, 2, torch.nan])
+def test_an_image_index_outside_the_batch_is_refused(image):
+    with pytest.raises(ValueError, match='batch of 2'):
+        pyramid_roi_align(inputs()[0], torch.tensor([[image, 4, 4, 20, 20.0]]), (7, 7), STRIDES)
+
+
+def test_triton_launches_on_the_device_of_the_maps(monkeypatch):
+    pytest.importorskip('triton', minversion='3.0')
+    chosen = []
+    monkeypatch.setattr(torch.cuda, 'device_of', lambda tensor: chosen.append(tensor.device) or nullcontext())
+    maps, rois = inputs(device=DEVICES[-1])
+    pyramid_roi_align(maps, rois[:1], (1, 1), STRIDES, triton=True).sum().backward()
+    assert chosen == [maps[0].device] * 2
 
 
 def test_autocast_does_not_round_the_boxes():

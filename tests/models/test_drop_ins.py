@@ -1,0 +1,220 @@
+"""What works on a stock module works on ours, and our maps can be read by any code."""
+
+import pickle
+from copy import deepcopy
+
+import mmcv.ops
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import FASTER, batch, build, close, random_boxes, tiny, total
+from mmcv.cnn import fuse_conv_bn
+from mmdet.registry import MODELS
+from mmengine.model.efficient_conv_bn_eval import turn_on_efficient_conv_bn_eval_for_single_model
+from mmengine.runner.activation_checkpointing import turn_on_activation_checkpointing
+from torch import nn
+from torch.nn.modules import module as all_modules
+from torch.utils._python_dispatch import TorchDispatchMode
+from torchvision.ops import roi_align
+
+from mmdet_augfpn import swap_in_augfpn
+from mmdet_augfpn.config import load_config
+
+RESNET = dict(type='ResNet', depth=18, base_channels=8)
+MOBILENET = dict(type='MobileNetV2', widen_factor=0.25, norm_eval=True)
+PLACES = [
+    *((RESNET, name) for name in ('layer2', 'layer2.0', 'layer2.0.conv1', 'layer2.0.bn1', 'layer2.0.downsample')),
+    *((MOBILENET, name) for name in ('layer3', 'layer3.1', 'layer3.1.linear_conv', 'layer3.1.linear_conv.conv')),
+]
+HOOKS = ['forward_hook', 'forward_pre_hook', 'backward_hook']
+
+
+def pair(cfg):
+    """The stock module and ours, in training mode, with the same weights and with norms that do something."""
+    stock, fast = MODELS.build(deepcopy(cfg)), MODELS.build(cfg | dict(type=f'Fast{cfg["type"]}'))
+    for norm in (m for m in stock.modules() if isinstance(m, nn.BatchNorm2d)):
+        for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+            tensor.data.uniform_(0.5, 1.5)
+    fast.load_state_dict(stock.state_dict())
+    stock.train(), fast.train()
+    return stock, fast
+
+
+def detector(parts=('rfa', 'srs', 'cs', 'fast'), **options):
+    return build(load_config(swap_in_augfpn(tiny(FASTER), parts), {f'model.{k}': v for k, v in options.items()}))
+
+
+class Operations(TorchDispatchMode):
+    """Collects each operation's name and arguments."""
+
+    def __enter__(self):
+        self.seen = []
+        super().__enter__()
+        return self.seen
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.seen.append((op.overloadpacket.__name__, args))
+        return op(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize('cfg', [RESNET, MOBILENET])
+def test_fuse_conv_bn_keeps_the_outputs(cfg):
+    (stock, fast), x = pair(cfg), torch.randn(1, 3, 40, 56)
+    close(fuse_conv_bn(fast)(x), stock(x), 1e-3)
+
+
+def test_a_convolution_with_a_bias_and_a_replaced_stage_are_honoured():
+    (stock, fast), x = pair(RESNET), torch.randn(1, 3, 40, 56)
+    stock.conv1, stock.layer1 = nn.Conv2d(3, 8, 3, 2, 1, padding_mode='reflect'), nn.Identity()
+    fast.conv1, fast.layer1 = stock.conv1, stock.layer1
+    close(fast(x), stock(x), 1e-3)
+
+
+@pytest.mark.filterwarnings('ignore:Using a non-full backward hook')
+@pytest.mark.parametrize('cfg, place, hook', [(*place, HOOKS[i % 3]) for i, place in enumerate(PLACES)])
+def test_a_hook_sees_what_it_sees_on_the_stock_backbone(cfg, place, hook):
+    x, seen = torch.randn(1, 3, 40, 56), []
+
+    def look(layer, *values):
+        last = values[-1] if torch.is_tensor(values[-1]) else values[-1][0]
+        seen.append(last.view(-1).clone())
+
+    for backbone in pair(cfg):
+        getattr(backbone.get_submodule(place), f'register_{hook}')(look)
+        backbone(x)[-1].sum().backward()
+    assert len(seen) == 2
+    close(*seen, 0)
+
+
+def test_a_global_hook_sees_every_layer():
+    (stock, fast), x, seen = pair(RESNET), torch.randn(1, 3, 40, 56), []
+    with all_modules.register_module_forward_hook(lambda layer, *_: seen.append(layer)):
+        stock(x)
+        count = len(seen)
+        fast(x)
+    assert len(seen) == 2 * count > 100
+
+
+@pytest.mark.filterwarnings('ignore:.*use_reentrant')
+@pytest.mark.parametrize('cfg', [RESNET, MOBILENET])
+@pytest.mark.parametrize('with_cp', [False, True])
+def test_activation_checkpointing_saves_what_it_does_on_the_stock_backbone(cfg, with_cp):
+    def saved_values(backbone):
+        sizes = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()) or t, lambda t: t):
+            backbone(torch.zeros(2, 3, 64, 64))
+        return sum(sizes)
+
+    stock, fast = pair(cfg | dict(with_cp=with_cp))
+    for backbone in () if with_cp else (stock, fast):
+        turn_on_activation_checkpointing(backbone, ['layer1', 'layer2', 'layer3.0'])
+    assert saved_values(fast) == saved_values(stock) < 0.9 * saved_values(pair(cfg)[0])
+
+
+def test_plugins_and_other_convolutions_run():
+    plugin = dict(cfg=dict(type='Conv2d', out_channels=4, kernel_size=1), position='after_conv2', stages=(1, 0, 0, 0))
+    for options in (dict(depth=50, base_channels=4, plugins=[plugin]), dict(conv_cfg=dict(type='ConvWS'))):
+        (stock, fast), x = pair(RESNET | options), torch.randn(1, 3, 40, 56)
+        close(fast(x), stock(x), 0)
+
+
+def test_mmengines_own_folding_traces_the_backbone():
+    (stock, fast), x = pair(RESNET), torch.randn(1, 3, 40, 56)
+    turn_on_efficient_conv_bn_eval_for_single_model(fast)
+    close(fast(x), stock(x), 1e-3)
+
+
+def test_mobilenet_is_frozen_before_any_wrapper_sees_it():
+    stock, fast = (
+        MODELS.build(dict(MOBILENET, type=kind, frozen_stages=2)) for kind in ('MobileNetV2', 'FastMobileNetV2')
+    )
+    stock.train()
+    assert [p.requires_grad for p in fast.parameters()] == [p.requires_grad for p in stock.parameters()]
+
+
+@pytest.mark.parametrize(
+    'cfg', [dict(type='FPN', out_channels=4, num_outs=4), dict(type='YOLOV3Neck', out_channels=[4] * 3, num_scales=3)]
+)
+def test_necks(cfg):
+    necks = pair(cfg | dict(in_channels=[5] * 3))
+    x = [torch.randn(2, 5, size, 2 * size, requires_grad=True) for size in (8, 4, 2)]
+    theirs, ours = (neck(x) for neck in necks)
+    close(ours, theirs)
+    close(*(torch.autograd.grad(sum(level.sin().sum() for level in levels), x) for levels in (ours, theirs)), 1e-3)
+    assert all(level.is_contiguous() for level in ours)
+
+
+@pytest.mark.parametrize('parts', [['fast'], ['rfa', 'srs', 'cs', 'fast']])
+def test_left_alone_a_detector_takes_every_shortcut(parts):
+    model, data = detector(parts), batch()
+    with Operations() as seen:
+        model.loss(*data)
+    maps = [args[0] for name, args in seen if name == 'convolution']
+    assert len(maps) > 30 and all(m.stride(1) == 1 for m in maps)
+    assert not [name for name, _ in seen if 'batch_norm' in name or 'roi_align' in name]
+    copies = [args[0] for name, args in seen if name == 'clone' and args[0].ndim == 4 and args[0].is_contiguous()]
+    assert [m.shape for m in copies] == [data[0].shape]  # nothing but the image is copied to channels-last
+
+
+@pytest.mark.parametrize('neck', ['FPN', 'FastFPN', 'AugFPN'])
+def test_mmcvs_ops_read_our_maps_rightly_as_functions(neck):
+    model, images, rois = detector(['fast'], **{'neck.type': neck}), batch()[0], F.pad(random_boxes(9), (1, 0))
+    pyramid = model.extract_feat(images)
+    for level in (*model.backbone(images), *pyramid, *getattr(pyramid, 'laterals', ())):
+        assert level.is_contiguous()
+        close(mmcv.ops.roi_align(level, rois, 3, 0.1, 2), roi_align(level, rois, 3, 0.1, 2, aligned=True), 1e-3)
+
+
+class ContiguousOnly(nn.BatchNorm2d):
+    """Stands in for MMSyncBN, whose kernels need a GPU and read any tensor as if it were contiguous."""
+
+    checked = []
+
+    def forward(self, x):
+        self.checked.append(x.is_contiguous())
+        y = super().forward(x).clone()
+        if y.requires_grad:
+            y.register_hook(lambda grad: self.checked.append(grad.is_contiguous()))
+        return y
+
+
+@pytest.mark.parametrize('places', [['backbone'], ['neck'], ['backbone', 'neck']])
+@pytest.mark.parametrize('merge', ['sum', 'concat'])
+def test_a_norm_of_unknown_code_gets_contiguous_inputs_and_gradients(places, merge, monkeypatch):
+    monkeypatch.setitem(MODELS.module_dict, 'ContiguousOnly', ContiguousOnly)
+    monkeypatch.setattr(ContiguousOnly, 'checked', [])
+    options = {f'{place}.norm_cfg': dict(type='ContiguousOnly') for place in places}
+    total(detector(**options, **{'neck.context_merge': merge}).loss(*batch())).backward()
+    assert len(ContiguousOnly.checked) >= 16 and all(ContiguousOnly.checked)
+
+
+def test_hooks_on_the_rpn_and_the_extractor_get_outputs_with_gradients():
+    for place in ('rpn_head', 'rpn_head.rpn_cls', 'roi_head.bbox_roi_extractor.roi_layers.0'):
+        model, seen = detector(['fast']), []
+        model.get_submodule(place).register_forward_hook(lambda *call, seen=seen: seen.append(call[-1]))
+        loss = total(model.loss(*batch()))
+        output = seen[0][0][0] if place == 'rpn_head' else seen[0]
+        assert torch.autograd.grad(loss, output)[0].any()
+
+
+def test_a_detector_survives_copying_and_pickling_and_leaves_no_hook_in_the_process():
+    model, (images, samples) = detector().eval(), batch((1,))
+    expected = model(images, samples, mode='tensor')
+    for twin in (deepcopy(model), pickle.loads(pickle.dumps(model))):
+        close(twin(images, samples, mode='tensor'), expected, 0)
+    assert not [name for name, hooks in vars(all_modules).items() if name.endswith('_hooks') and hooks]
+
+
+@pytest.mark.parametrize('options', [{}, {'neck.pool_ratios': (0.1,)}])
+def test_no_batched_product_has_an_inner_size_of_one(options):
+    """On CUDA, torch hands those to Triton, which needs a C compiler."""
+    model = detector(**options)
+    with Operations() as seen:
+        total(model.loss(*batch(height=32, width=128))).backward()
+    assert 'mm' in dict(seen) and not [name for name, args in seen if 'bmm' in name and args[-1].shape[1] == 1]
+
+
+def test_swapping_draws_no_random_numbers():
+    cfg, before = tiny(FASTER), torch.get_rng_state()
+    swap_in_augfpn(cfg)
+    assert torch.equal(torch.get_rng_state(), before)
