@@ -98,7 +98,7 @@ def _lease(entry: Path) -> None:
             left_over.unlink()
     held[entry] = FileLock(entry / f'{uuid.uuid4().hex}.lease', thread_local=False)
     held[entry].acquire()
-    if len(held) > LEASES_PER_PROCESS:
+    while len(held) > LEASES_PER_PROCESS:
         _end_lease(next(iter(held)))
 
 
