@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 import torch
@@ -29,6 +30,12 @@ def test_python(code, shapes, tmp_path, monkeypatch):
         model = MODELS.build(load_config('example.py').model).train()
         with torch.no_grad():
             assert total(model.loss(*batch((1, 1), height=32, width=32))).isfinite()
+    elif 'load_detector' in code:
+        (tmp_path / 'run').mkdir()
+        shutil.copy(ROOT / 'tests/format_1/exported.pth', 'run/epoch_14.pth')
+        shutil.copy(shapes / 'images/val_001.jpg', 'photo.jpg')
+        exec(code, scope := {})
+        assert scope['found'].bboxes.shape == (5, 4)
     else:
         exec(code, scope := {})
         assert scope['cfg'].train_dataloader.dataset.metainfo.classes == ('disc', 'square', 'triangle')

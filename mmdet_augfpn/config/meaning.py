@@ -68,7 +68,7 @@ def _lists_of_sections(given: object, stored: object) -> bool:
 
 
 def _compare_sections(given: dict, stored: dict, path: str) -> Iterator[Contradiction]:
-    if _stock_name(given) != _stock_name(stored):
+    if stock_name(given) != stock_name(stored):
         yield Contradiction(f'{path}.type', type_of(given), type_of(stored))
         return
     kind = registered(given.get('type'), MODEL_REGISTRIES + DATA_REGISTRIES)
@@ -78,7 +78,7 @@ def _compare_sections(given: dict, stored: dict, path: str) -> Iterator[Contradi
             yield from _compare(given.get(key, default), stored.get(key, default), f'{path}.{key}')
 
 
-def _stock_name(section: dict) -> str:
+def stock_name(section: dict) -> str:
     """One name for a class, however the config spells it, and for its faster equal."""
     kind = registered(section.get('type'), MODEL_REGISTRIES + DATA_REGISTRIES)
     name = kind.__name__ if kind else type_of(section).rpartition('.')[2]

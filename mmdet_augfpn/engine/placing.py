@@ -2,19 +2,20 @@
 
 import os
 from contextlib import ExitStack
+from copy import deepcopy
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mmengine import Config
 
 from ..config.dataset import data_source
-from ..config.meaning import CLASS_COUNTS, contradictions
+from ..config.meaning import CLASS_COUNTS, contradictions, stock_name
 from ..config.text import parse_config_text
-from ..config.walking import differing_keys, innermost_dataset, leaves, pipeline_of
+from ..config.walking import differing_keys, innermost_dataset, leaves, pipeline_of, sections
 from .checkpoint_file import read_checkpoint
 from .folder import RunFolder
 
-_FITTED_TO_THE_DATA = ('test_cfg', 'rpn_proposal', 'init_cfg', 'class_weight', *CLASS_COUNTS)
+_FITTED_TO_THE_DATA = ('test_cfg', 'rpn_proposal', 'init_cfg', 'class_weight', 'allow_negative_crop', *CLASS_COUNTS)
 
 
 class Place(NamedTuple):
@@ -139,17 +140,21 @@ def _classes(cfg: dict) -> list:
 def _other_settings(given: dict, stored: dict) -> list[str]:
     """The keys that make another experiment of the same model and data. Length, logging and workers do not."""
 
-    def experiment(cfg: dict) -> dict[str, Any]:
+    def experiment(cfg: dict) -> dict[str, object]:
+        cfg = deepcopy(cfg)
+        for _, section in sections(cfg):
+            if 'type' in section:
+                section['type'] = stock_name(section)
         optimiser = cfg.get('optim_wrapper') or {}
         return {
-            **{key: value for key, value in leaves(cfg['model'], 'model').items() if not _is_fitted(key)},
+            **leaves(cfg['model'], 'model'),
             **leaves(optimiser.get('optimizer'), 'optim_wrapper.optimizer'),
             **leaves(pipeline_of(cfg, 'train'), 'train_dataloader.dataset.pipeline'),
             'train_dataloader.batch_size': cfg['train_dataloader'].get('batch_size'),
             'randomness.seed': (cfg.get('randomness') or {}).get('seed'),
         }
 
-    return differing_keys(experiment(given), experiment(stored))
+    return [key for key in differing_keys(experiment(given), experiment(stored)) if not _is_fitted(key)]
 
 
 def _is_fitted(key: str) -> bool:

@@ -19,7 +19,7 @@ def test_a_second_run_gets_a_sibling_and_resume_finds_each_by_its_data(mine, sha
     assert checkpoints('work_dirs/tiny') == ['epoch_1.pth', 'epoch_2.pth'] and contents('work_dirs/tiny_2') == second
 
     Path(other).rename('moved')
-    train(mine, 'moved', '--resume', epochs=2, options=NO_VALIDATION)
+    train(mine, 'moved', '--resume', epochs=2, options=[*NO_VALIDATION, 'model.neck.type=FastFPN'])
     assert checkpoints('work_dirs/tiny_2') == ['epoch_1.pth', 'epoch_2.pth']
     with pytest.raises(SystemExit, match='another optim_wrapper.optimizer.lr.*--work-dir work_dirs/tiny '):
         train(mine, shapes, '--resume', options=['optim_wrapper.optimizer.lr=0.5'])
