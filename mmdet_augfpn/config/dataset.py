@@ -39,8 +39,13 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = F
         raise ValueError(f'The config has no {splits[0]}_dataloader to point at the data.')
     refuse_semantic_maps(loaders)
     loading = {split: loading_step(innermost_dataset(loader).get('pipeline')) for split, loader in loaders.items()}
-    data = prepare(root, asked, next(iter(loading.values())))
+    if asked.scoring_only and not asked.held_out:
+        asked = replace(asked, held_out=_held_out_before(cfg, root))
+    data = prepare(root, asked, loading[next(iter(loaders))])
     print_log(data.summary, 'current')
+    if data.held_out != asked.held_out:  # the data sets will ask for this split by name
+        asked = replace(asked, held_out=data.held_out)
+        data = prepare(root, asked, loading[next(iter(loaders))])
     source = stored_source(data.root, data.sources, asked)
 
     for split, loader in loaders.items():
@@ -100,6 +105,14 @@ def set_num_classes(cfg: Config, count: int) -> None:
             *objects, background = section['class_weight']  # as MaskFormer has
             if len(set(objects)) == 1:
                 section['class_weight'] = [objects[0]] * count + [background]
+
+
+def _held_out_before(cfg: Config, root: str | Path) -> str | None:
+    """The seeded split that `cfg` was trained with, if `root` is that data, or may be where it has moved."""
+    if not (source := data_source(cfg)):
+        return None
+    before = Path(source['root'])
+    return source.get('held_out') if before == Path(root).expanduser().resolve() or not before.exists() else None
 
 
 def _set_dataset(cfg: Config, loader: ConfigDict, file: str | None, data: Prepared, source: dict) -> None:

@@ -13,6 +13,8 @@ class DataOptions:
         train_ann, val_ann: Annotation files, where they cannot be told from their names.
         classes: The classes in label order, as of a checkpoint. By default, the training file's.
         holdout: Validate on a seeded fifth of the training file, and leave the validation file alone.
+        held_out: The images that such a split held out before, as `Prepared` gave them. They stay the
+            validation set, so that adding images never moves one that was trained on into it.
         min_boxes: Score only the classes that have this many training boxes.
         need_images: False reads the annotations alone.
         scoring_only: Read and check only the validation images and their annotations.
@@ -25,3 +27,4 @@ class DataOptions:
     min_boxes: int = 0
     need_images: bool = True
     scoring_only: bool = False
+    held_out: str | None = None

@@ -47,7 +47,7 @@ class Contents(msgspec.Struct):
 class Prepared(msgspec.Struct):
     """`train` and `val` are the canonical files, whose image paths are relative to `root`.
 
-    `sources`, the user's annotation files, and `contents` are by split.
+    `sources`, the user's annotation files, and `contents` are by split. `held_out` describes a seeded split.
     """
 
     root: str
@@ -56,6 +56,7 @@ class Prepared(msgspec.Struct):
     classes: tuple[str, ...]
     sources: dict[str, str]
     contents: dict[str, Contents]
+    held_out: str | None
     summary: str
 
 
@@ -149,6 +150,7 @@ def _write(entry: Path, root: Path, labels: dict[str, Labels], options: DataOpti
         classes=classes,
         sources={split: str(one.source) for split, one in labels.items()},
         contents=contents,
+        held_out=splits.held_out,
         summary='\n  '.join([f'Data with {len(classes)} classes:', *lines]),
     )
     write_whole(entry / 'summary.json', msgspec.json.encode(prepared))

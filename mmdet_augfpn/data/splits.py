@@ -1,8 +1,7 @@
 """From the records of a folder's annotation files to its checked and canonical splits."""
 
-import random
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,8 +10,7 @@ from .image_check import Loaded, check_images
 from .image_finder import ImageFinder, former_paths
 from .options import DataOptions
 from .records import Coco
-
-VAL_SHARE = 0.2
+from .seeded_split import describe, hold_out
 
 
 @dataclass
@@ -30,6 +28,7 @@ class Splits:
 
     records: dict[str, Coco] = field(default_factory=dict)
     loaded: dict[str, Loaded] = field(default_factory=dict)
+    held_out: str | None = None
     lines: list[str] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)
 
@@ -42,7 +41,8 @@ def make_splits(labels: dict[str, Labels], classes: Sequence[str], options: Data
     for split, one in labels.items():
         missing = _locate(one, may_be_missing=held_out_only) if options.need_images else {}
         files = {image.file_name for image in one.coco.images}
-        held = _held_out(files, one.source) if holds_out else set()
+        held = hold_out(files, options.held_out, one.source) if holds_out else set()
+        count = len(files)
         files = held if held_out_only else files
         if absent := sorted(files & missing.keys()):
             raise ValueError(missing[absent[0]])
@@ -54,7 +54,8 @@ def make_splits(labels: dict[str, Labels], classes: Sequence[str], options: Data
         coco = canonical(one.coco, one.source, classes, files, splits.notes)
         if holds_out:
             splits.records.update(train=_part(coco, files - held), val=_part(coco, held))
-            splits.lines.append(f'val is a seeded split: {VAL_SHARE:.0%} of those images')
+            splits.lines.append(f'val is a seeded split: {len(held)} of those {count} images')
+            splits.held_out = describe(held)
         else:
             splits.records[split] = coco
 
@@ -96,14 +97,6 @@ def _locate(labels: Labels, may_be_missing: bool) -> dict[str, str]:
             missing[former[name]] = error
         image.file_name = found.get(name) or former[name]
     return missing
-
-
-def _held_out(files: Iterable[str], source: Path) -> set[str]:
-    """Goes by file name, so the order of the records does not matter."""
-    ordered = sorted(files)
-    if len(ordered) < 2:
-        raise ValueError(f'{source} has one image, which cannot be split into train and val.')
-    return set(random.Random(0).sample(ordered, max(1, round(len(ordered) * VAL_SHARE))))
 
 
 def _part(coco: Coco, files: set[str]) -> Coco:

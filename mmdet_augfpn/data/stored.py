@@ -57,7 +57,8 @@ def stored_source(root: str, files: Mapping[str, str], options: DataOptions) -> 
         if file and file.is_relative_to(root):
             file = file.relative_to(root)
         source[f'{split}_ann'] = file.as_posix() if file else None
-    chosen = dict(classes=tuple(options.classes or ()), holdout=options.holdout, min_boxes=options.min_boxes)
+    chosen: dict = dict(classes=tuple(options.classes or ()), holdout=options.holdout, min_boxes=options.min_boxes)
+    chosen['held_out'] = options.held_out
     return source | {name: value for name, value in chosen.items() if value}
 
 

@@ -136,6 +136,22 @@ def test_a_seeded_split_is_the_same_without_its_training_images(layout, tmp_path
         use_dataset(BASE, tmp_path, scoring_only=True, classes=CLASSES)
 
 
+@pytest.mark.parametrize('added', range(3))
+def test_added_images_never_move_a_trained_one_into_a_seeded_split(added, data):
+    (data / 'val.json').unlink()
+    cfg = use_dataset(BASE, data)
+    coco = json.loads((data / 'train.json').read_text())
+    for number in range(10, 11 + 4 * added):
+        shutil.copy(data / 'images/p5.jpg', data / f'images/a{number}.jpg')
+        coco['images'].append(dict(id=number, file_name=f'a{number}.jpg'))
+    (data / 'train.json').write_text(json.dumps(coco))
+    assert set(loaded(cfg, 'train')) == {1, 3, 5} and perfect_score(cfg) == 1
+    for again in (cfg, use_dataset(cfg, **data_source(cfg)), use_dataset(cfg, data, scoring_only=True)):
+        assert list(loaded(again, 'test')) == [2]
+    elsewhere = use_dataset(cfg, shutil.copytree(data, data.with_name('other')), scoring_only=True)
+    assert data_source(elsewhere)['held_out'] == data_source(use_dataset(BASE, data))['held_out']
+
+
 def test_a_pure_python_config_gets_names_that_need_no_default_scope(data):
     cfg = small_config()
     cfg.default_scope, cfg.test_dataloader.dataset.type = None, CocoDataset
