@@ -147,6 +147,8 @@ def _compute(func, args, kwargs, on_gpu):
         kwargs['device'] = torch.device('cpu')
     if kwargs.get('pin_memory'):
         kwargs['pin_memory'] = False
+    if func.overloadpacket in (aten._softmax, aten._log_softmax) and args[2]:  # half in, float out: CUDA only
+        return func(args[0].float(), args[1], False)
     if func.overloadpacket not in PRODUCTS or on_gpu[0].dtype != torch.float16:
         return func(*args, **kwargs)
     # A CPU is slow at products in float16. A GPU sums them in float32 too.
