@@ -2,7 +2,7 @@ PYTHON ?= python3
 CONDA ?= micromamba
 PYTEST = OMP_NUM_THREADS=1 $(1)/bin/python -m pytest -q -n 2
 
-.PHONY: demo test test-compiled lock
+.PHONY: demo test test-compiled gpu-check gpu-tests gpu-timings lock
 
 demo: .venv/ready
 	.venv/bin/augfpn demo
@@ -16,6 +16,25 @@ test: .venv/ready
 # The stack that existing projects have: Python 3.10, torch 2.1, compiled mmcv.
 test-compiled: .venv-compiled/ready
 	$(call PYTEST,.venv-compiled)
+
+# These use PYTHON as it is: a CUDA build of torch, MMDetection, pytest and pytest-xdist. They download nothing.
+# The baselines should have compiled mmcv. The timings start after the tests have ended, even if some failed.
+GPU_WORKERS ?= auto
+GPU_TABLES ?= work_dirs/gpu-check.md
+NEEDS_GPU = $(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('This torch sees no CUDA device.')"
+
+gpu-check:
+	$(MAKE) -j 1 --keep-going gpu-tests gpu-timings
+
+gpu-tests:
+	@$(NEEDS_GPU)
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q --tb=short -n $(GPU_WORKERS) --maxprocesses 12 --maxschedchunk 1 \
+		tests/devices tests/ops
+
+gpu-timings:
+	@$(NEEDS_GPU)
+	$(PYTHON) tools/benchmark.py --only pooling steps inference launches --amp --triton --batch 2 8 \
+		--fit-steps 200 --repeats 6 --out $(GPU_TABLES)
 
 # --no-deps, because the lock has opencv-python-headless in place of opencv-python, which needs libGL.
 .venv/ready: requirements/lock.txt pyproject.toml setup.py

@@ -11,8 +11,9 @@ from torchvision.ops import complete_box_iou_loss
 from mmdet_augfpn.engine import device
 from mmdet_augfpn.models.dense_heads import YOLOv5CrossGridHead
 from mmdet_augfpn.models.dense_heads.cross_grid_head import DEFAULT_ANCHORS
+from mmdet_augfpn.tables import markdown_table
 
-from .timing import medians, table, versus
+from .timing import medians, versus
 
 IMAGES, SIDE, CLASSES, STRIDES = 16, 640, 80, (8, 16, 32)
 
@@ -93,4 +94,4 @@ def run(repeats: int) -> str:
         loss = dict(stock=partial(stock_step, logits, objects), ours=partial(our_step, maps, instances))
         rows.append(versus(f'Matching, {per_image} an image', medians(matching, 20 * repeats)))
         rows.append(versus(f'Loss forward and backward, {per_image} an image', medians(loss, 3 * repeats)))
-    return table([f'Cross-grid, {IMAGES} images of {SIDE} px', 'Per level, ms', 'Ours, ms', 'Speed-up'], rows)
+    return markdown_table([f'Cross-grid, {IMAGES} images of {SIDE} px', 'Per level, ms', 'Ours, ms', 'Speed-up'], rows)

@@ -17,8 +17,9 @@ from mmdet.datasets import CocoDataset
 from PIL import Image
 
 from mmdet_augfpn.data import DataOptions, prepare
+from mmdet_augfpn.tables import markdown_table
 
-from .timing import number, table
+from .timing import number
 
 
 def run() -> str:
@@ -31,7 +32,7 @@ def run() -> str:
                     cells += pool.submit(_measured, task, Path(folder), images).result()
         rows.append([f'{images:,}', *cells[2:]])
     header = ['Images', 'Stock load, s', 'MiB', 'Prepare and load, s', 'MiB', 'The same, cached, s', 'MiB']
-    return table(header, rows)
+    return markdown_table(header, rows)
 
 
 def _measured(task: Callable, folder: Path, images: int) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import mmcv.ops
 import torch
@@ -11,54 +12,73 @@ from torch import Tensor
 
 from mmdet_augfpn.engine import device
 from mmdet_augfpn.ops import pyramid_roi_align
+from mmdet_augfpn.tables import markdown_table
 
-from .timing import medians, table, versus
+from .timing import against_first, medians, number
 
-STRIDES = (4, 8, 16, 32)
-CASES = [  # RoIs, channels, image size, bins, sampling ratio
-    (1024, 256, (800, 1344), 7, 2),
-    (256, 256, (800, 1344), 14, 2),
-    (128, 256, (800, 1344), 7, 0),
-    (256, 64, (256, 320), 7, 2),
+STRIDES, IMAGES = (4, 8, 16, 32), 2
+
+
+class Case(NamedTuple):
+    rois: int
+    channels: int
+    height: int
+    width: int
+    bins: int
+    ratio: int
+
+    def __str__(self) -> str:
+        sizes = f'{self.height}x{self.width}, {self.bins}x{self.bins}'
+        return f'{self.rois} RoIs, {self.channels} channels, {sizes}, sampling ratio {self.ratio}'
+
+
+CASES = [
+    Case(1024, 256, 800, 1344, bins=7, ratio=2),
+    Case(256, 256, 800, 1344, bins=14, ratio=2),
+    Case(128, 256, 800, 1344, bins=7, ratio=0),
+    Case(256, 64, 256, 320, bins=7, ratio=2),
 ]
 
 
 def run(repeats: int, triton: bool) -> str:
+    """In float32. Each side gets its maps, and its gradients, in the memory layout that its model has."""
+    kernels = {'Ours': False, 'Ours, Triton': True} if triton else {'Ours': False}
     rows = []
-    for (count, channels, (height, width), bins, ratio), backward in product(CASES, (False, True)):
-        torch.manual_seed(0)
-        maps = [
-            torch.randn(2, channels, height // s, width // s, device=device(), requires_grad=backward) for s in STRIDES
-        ]
-        last = [m.detach().contiguous(memory_format=torch.channels_last).requires_grad_(backward) for m in maps]
-        sizes = min(height, width) * 2 ** (-5 * torch.rand(count, 1) - torch.rand(count, 2))
-        corners = torch.rand(count, 2) * (torch.tensor([width, height]) - sizes)
-        rois = torch.cat([torch.randint(2, (count, 1)), corners, corners + sizes], dim=1).to(device())
-        actions = dict(
-            stock=_timed(partial(_stock, maps, rois, bins, ratio), maps),
-            ours=_timed(partial(_ours, last, rois, bins, ratio, triton), last),
-        )
-        label = f'{count} RoIs, {channels} channels, {height}x{width}, {bins}x{bins}, sampling ratio {ratio}'
-        rows.append(versus(f'{label}, {"forward and backward" if backward else "forward"}', medians(actions, repeats)))
-    return table(
-        ['Pooling from 4 levels', f'{"mmcv" if device() == "cuda" else "torchvision"}, ms', 'Ours, ms', 'Speed-up'],
-        rows,
-    )
+    for case, backward in product(CASES, (False, True)):
+        maps, rois = inputs(case)
+        channels_last = [level.contiguous(memory_format=torch.channels_last) for level in maps]
+        actions = dict(stock=_action(partial(stock, case, rois), maps, backward))
+        for name, use_triton in kernels.items():
+            actions[name] = _action(partial(ours, case, rois, triton=use_triton), channels_last, backward)
+        times = medians(actions, 5 * repeats if device() == 'cuda' else repeats)
+        label = f'{case}, {"forward and backward" if backward else "forward"}'
+        rows.append([label, number(times['stock']), *(cell for name in kernels for cell in against_first(times, name))])
+    header = ['Pooling from 4 levels', f'{"mmcv" if device() == "cuda" else "torchvision"}, ms']
+    return markdown_table([*header, *(cell for name in kernels for cell in (f'{name}, ms', 'Speed'))], rows)
 
 
-def _stock(maps: list[Tensor], rois: Tensor, bins: int, ratio: int) -> list[Tensor]:
+def inputs(case: Case) -> tuple[list[Tensor], Tensor]:
+    """Random maps, and RoIs whose sizes spread evenly over the five octaves below the image's."""
+    torch.manual_seed(0)
+    maps = [torch.randn(IMAGES, case.channels, case.height // s, case.width // s, device=device()) for s in STRIDES]
+    sizes = min(case.height, case.width) * 2 ** (-5 * torch.rand(case.rois, 1) - torch.rand(case.rois, 2))
+    corners = torch.rand(case.rois, 2) * (torch.tensor([case.width, case.height]) - sizes)
+    return maps, torch.cat([torch.randint(IMAGES, (case.rois, 1)), corners, corners + sizes], dim=1).to(device())
+
+
+def stock(case: Case, rois: Tensor, maps: list[Tensor]) -> list[Tensor]:
     if rois.is_cuda:
-        return [mmcv.ops.roi_align(m, rois, bins, 1 / s, ratio, 'avg', True) for m, s in zip(maps, STRIDES)]
-    return [torchvision.ops.roi_align(m, rois, bins, 1 / s, ratio, True) for m, s in zip(maps, STRIDES)]
+        return [mmcv.ops.roi_align(m, rois, case.bins, 1 / s, case.ratio, 'avg', True) for m, s in zip(maps, STRIDES)]
+    return [torchvision.ops.roi_align(m, rois, case.bins, 1 / s, case.ratio, True) for m, s in zip(maps, STRIDES)]
 
 
-def _ours(maps: list[Tensor], rois: Tensor, bins: int, ratio: int, triton: bool) -> list[Tensor]:
-    return [pyramid_roi_align(maps, rois, (bins, bins), STRIDES, sampling_ratio=ratio, triton=triton)]
+def ours(case: Case, rois: Tensor, maps: list[Tensor], triton: bool) -> list[Tensor]:
+    return [pyramid_roi_align(maps, rois, (case.bins, case.bins), STRIDES, sampling_ratio=case.ratio, triton=triton)]
 
 
-def _timed(pool: Callable, maps: list[Tensor]) -> Callable:
-    """Each side gets its maps, and its gradients, in the memory layout that its model has."""
-    if not maps[0].requires_grad:
-        return pool
-    grads = [torch.randn_like(output) for output in pool()]
-    return lambda: torch.autograd.grad(pool(), maps, grads)
+def _action(pool: Callable, maps: list[Tensor], backward: bool) -> Callable:
+    if not backward:
+        return partial(pool, maps)
+    leaves = [level.detach().requires_grad_() for level in maps]
+    grads = [torch.randn_like(output) for output in pool(leaves)]
+    return lambda: torch.autograd.grad(pool(leaves), leaves, grads)

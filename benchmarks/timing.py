@@ -1,10 +1,10 @@
-"""Timing and tables."""
+"""Takes times, and puts them into words."""
 
 import platform
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import mmcv
@@ -37,8 +37,10 @@ def versus(label: str, times: dict[str, float]) -> list[str]:
     return [label, number(baseline), number(ours), f'{baseline / ours:.1f}x']
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return ''.join(f'| {" | ".join(row)} |\n' for row in [header, ['---'] * len(header), *rows])
+def against_first(times: Mapping[str, float], name: str) -> list[str]:
+    """Cells for the time of `name`, and for its speed as a multiple of the first contender's."""
+    baseline = next(iter(times.values()))
+    return [number(times[name]), f'{baseline / times[name]:.2f}x']
 
 
 def machine() -> str:

@@ -2,67 +2,108 @@
 """Times our modules beside their baselines, and prints Markdown tables."""
 
 import os
+import sys
 import tempfile
 import warnings
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # benchmarks/ is not installed
+
+import mmdet_augfpn  # noqa: F401  # isort: skip  (first: under mmcv-lite, MMDetection does not import without it)
+from mmengine import Config
 from mmengine.registry import init_default_scope
 
-from benchmarks import cross_grid, models, pooling
+from benchmarks import cross_grid, epochs, launches, pooling, steps, workload
+from benchmarks.contenders import STOCK, contenders
+from benchmarks.scenes import write_scenes
 from benchmarks.timing import machine
-from mmdet_augfpn.data.shapes import write_shapes
+from mmdet_augfpn.engine import read_checkpoint
 from mmdet_augfpn.engine.cpu import reuse_freed_memory
 
-SECTIONS = ('pooling', 'cross-grid', 'steps', 'epochs', 'data')
+ON_ANY_DEVICE = ('pooling', 'cross-grid', 'data', 'steps', 'inference', 'epochs')
+USE_WEIGHTS = {'steps', 'inference', 'launches'}
 
 
 def parse_args() -> Namespace:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument('--only', nargs='+', choices=SECTIONS, default=SECTIONS)
+    parser.add_argument('--only', nargs='+', choices=[*ON_ANY_DEVICE, 'launches'], default=ON_ANY_DEVICE)
     parser.add_argument('--model', default='r50', choices=['r50', 'mobilenetv2', 'mobilenetv2_quick'])
-    parser.add_argument('--data', type=Path, help='a COCO-format folder (default: generated shapes)')
-    parser.add_argument('--checkpoint', type=Path, help="trained weights, FPN's or AugFPN's, for typical proposals")
-    parser.add_argument('--batch', type=int, default=2)
-    parser.add_argument('--inference-batch', type=int, default=1)
+    parser.add_argument('--data', type=Path, help="a COCO-format folder (default: generated scenes of COCO's sizes)")
+    weights = parser.add_mutually_exclusive_group()
+    weights.add_argument('--checkpoint', type=Path, help="trained weights, FPN's or AugFPN's, for typical proposals")
+    weights.add_argument('--fit-steps', type=int, help='get such weights by training this long, without a download')
+    parser.add_argument('--batch', type=int, nargs='+', default=[2], help='batch sizes in training')
+    parser.add_argument('--inference-batch', type=int, nargs='+', default=[1])
     parser.add_argument('--epoch-images', type=int, help='limit an epoch to this many images')
-    parser.add_argument('--repeats', type=int, default=5)
-    parser.add_argument('--amp', action='store_true', help='train in mixed precision')
-    parser.add_argument('--triton', action='store_true', help='pool with the Triton kernel')
+    parser.add_argument('--repeats', type=int, default=5, help='for detectors, the number of different batches')
+    parser.add_argument('--amp', action='store_true', help='mixed precision')
+    parser.add_argument('--triton', action='store_true', help='also time ours with the Triton kernel')
     parser.add_argument('--default-malloc', action='store_true', help='leave glibc as it is, for both sides')
+    parser.add_argument('--out', type=Path, help='also write the tables to this file')
     return parser.parse_args()
 
 
-def measure(section: str, args: Namespace, scratch: Path) -> str:
-    if section == 'pooling':
-        return pooling.run(args.repeats, args.triton)
-    if section == 'cross-grid':
-        return cross_grid.run(args.repeats)
-    if section == 'data':
+def report(args: Namespace, scratch: Path) -> Iterator[str]:
+    """Paragraphs and tables, each as soon as it is measured."""
+    yield f'{machine()}\n'
+    if 'pooling' in args.only:
+        yield pooling.run(args.repeats, args.triton)
+    if 'cross-grid' in args.only:
+        yield cross_grid.run(args.repeats)
+    if 'data' in args.only:
         from benchmarks import data  # Unix only
 
-        return data.run()
-    if not args.data:
-        write_shapes(scratch, train=16, val=8)
-    configs = models.contenders(args.model, args.data or scratch, args.batch, args.amp, args.triton)
-    if section == 'steps':
-        return models.steps(configs, args.checkpoint, args.repeats, args.inference_batch)
-    return models.epochs(configs, args.epoch_images)
+        yield data.run()
+    if {*USE_WEIGHTS, 'epochs'}.intersection(args.only):
+        if not args.data:
+            train = max(2 * workload.FIT_BATCHES, args.repeats * max(args.batch))
+            write_scenes(scratch, train, val=args.repeats * max(args.inference_batch))
+        yield from detectors(args, contenders(args.model, args.data or scratch, args.amp, args.triton))
+
+
+def detectors(args: Namespace, configs: dict[str, Config]) -> Iterator[str]:
+    if 'epochs' in args.only:
+        yield from (epochs.run(configs, size, args.epoch_images) for size in args.batch)
+    if USE_WEIGHTS.isdisjoint(args.only):
+        return
+    weights, origin = shared_weights(args, configs[STOCK])
+    proposals = workload.describe_proposals(configs[STOCK], weights, args.repeats)
+    yield f'Faster R-CNN, {args.model}, on {args.data or "generated scenes"}, with {origin}. {proposals}'
+    if 'steps' in args.only:
+        yield from (steps.training(configs, weights, size, args.repeats, args.amp) for size in args.batch)
+    if 'inference' in args.only:
+        yield from (steps.inference(configs, weights, size, args.repeats, args.amp) for size in args.inference_batch)
+    if 'launches' in args.only:
+        yield launches.run(configs, weights, args.batch)
+
+
+def shared_weights(args: Namespace, stock: Config) -> tuple[workload.Weights, str]:
+    """The weights, and their origin in words."""
+    if args.checkpoint:
+        return read_checkpoint(args.checkpoint).weights, f'the weights of {args.checkpoint.name}'
+    if args.fit_steps:
+        return workload.fit_weights(stock, args.fit_steps), f'weights from {args.fit_steps} steps of stock FPN'
+    return None, 'an ImageNet backbone and untrained heads'
 
 
 def main() -> None:
-    args = parse_args()
+    args, terminal = parse_args(), sys.stdout
     warnings.simplefilter('ignore')
     init_default_scope('mmdet')
     if not args.default_malloc:
         reuse_freed_memory()
-    print(machine(), end='\n\n')
-    with open(os.devnull, 'w') as silence, tempfile.TemporaryDirectory() as scratch:
-        for section in args.only:
-            with redirect_stdout(silence):
-                result = measure(section, args, Path(scratch))
-            print(result, flush=True)
+    if args.out:
+        args.out.parent.mkdir(parents=True, exist_ok=True)
+    parts = []
+    with open(os.devnull, 'w') as silence, redirect_stdout(silence), tempfile.TemporaryDirectory() as scratch:
+        for part in report(args, Path(scratch)):
+            print(part, file=terminal, flush=True)
+            parts.append(part)
+            if args.out:
+                args.out.write_text('\n'.join(parts), encoding='utf-8')
 
 
 if __name__ == '__main__':

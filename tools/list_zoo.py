@@ -10,9 +10,9 @@ from mmdet.testing import demo_mm_inputs
 from mmengine.registry import init_default_scope
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.timing import table
 from mmdet_augfpn.config.finding import ZOO, load_config
 from mmdet_augfpn.config.walking import sections, type_of
+from mmdet_augfpn.tables import markdown_table
 
 TWINS = {  # where the twin's name is not the config's with fpn for augfpn
     'faster_rcnn_augfpn_r101': 'mmdet::faster_rcnn/faster-rcnn_r101_fpn_1x_coco.py',
@@ -67,7 +67,7 @@ def main() -> None:
     )
     collection = dict(Name='mmdet-augfpn', Paper=paper, README='configs/README.md')
     (ZOO / 'metafile.yml').write_text(yaml.safe_dump(dict(Collections=[collection], Models=models), sort_keys=False))
-    listing = table(['Config', 'Parameters, M', 'GFLOPs', 'Input', 'Twin'], rows)
+    listing = markdown_table(['Config', 'Parameters, M', 'GFLOPs', 'Input', 'Twin'], rows)
     (ZOO / 'README.md').write_text(re.sub(r'\| Config \|.*\n(\|.*\n)*', listing, (ZOO / 'README.md').read_text()))
 
 

@@ -1,0 +1,41 @@
+"""The detectors that are timed against each other. Stock FPN comes first: it is the baseline."""
+
+from pathlib import Path
+
+from mmengine import Config
+
+from mmdet_augfpn.config import load_config, use_dataset
+from mmdet_augfpn.config.walking import sections
+from mmdet_augfpn.engine import with_amp
+
+from .plain import from_stock_parts
+
+STOCK = 'Stock FPN'
+STOCK_CONFIGS = dict(r50='mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py')
+
+
+def contenders(model: str, data: Path, amp: bool, triton: bool) -> dict[str, Config]:
+    """The forms of the zoo's `faster_rcnn_augfpn_{model}`; with `triton`, also one that pools with that kernel."""
+    fpn, augfpn = load_config(f'faster_rcnn_fpn_{model}'), load_config(f'faster_rcnn_augfpn_{model}')
+    stock = load_config(STOCK_CONFIGS[model]) if model in STOCK_CONFIGS else from_stock_parts(fpn)
+    stock.model.backbone.init_cfg = fpn.model.backbone.init_cfg  # the same weights, from the same place
+    configs = {
+        STOCK: stock,
+        'FPN, faster modules': _with_kernel(fpn, triton=False),
+        'AugFPN, stock parts': from_stock_parts(augfpn),
+        'AugFPN': _with_kernel(augfpn, triton=False),
+    }
+    if triton:
+        configs['AugFPN, Triton'] = _with_kernel(augfpn, triton=True)
+    for name, cfg in configs.items():
+        cfg = use_dataset(load_config(cfg, {'randomness.seed': 0}), data)
+        configs[name] = with_amp(cfg) if amp else cfg
+    return configs
+
+
+def _with_kernel(cfg: Config, triton: bool) -> Config:
+    cfg = load_config(cfg)
+    for _, section in sections(cfg.model):
+        if section.get('type') in ('FastRoIExtractor', 'SoftRoIExtractor'):
+            section['triton'] = triton
+    return cfg

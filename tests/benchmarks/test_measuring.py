@@ -1,0 +1,76 @@
+"""The method: who runs when, on what, and what the figures mean. No test here judges a speed."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from helpers import FASTER, close, tiny
+
+from benchmarks import pooling, steps, timing, workload
+from benchmarks.contenders import STOCK, contenders
+from benchmarks.scenes import write_scenes
+from mmdet_augfpn import swap_in_augfpn, use_dataset
+from mmdet_augfpn.config import load_config
+
+
+def test_contenders_take_turns_and_the_warm_up_does_not_count(monkeypatch):
+    clock, order = [0.0], []
+    seconds = dict(stock=iter([90, 4, 6, 50]), ours=iter([90, 2, 3, 1]))
+
+    def action(name):
+        order.append(name)
+        clock[0] += next(seconds[name])
+
+    monkeypatch.setattr(timing.time, 'perf_counter', lambda: clock[0])
+    times = timing.medians({name: lambda name=name: action(name) for name in seconds}, repeats=3)
+    assert order == ['stock', 'ours'] * 4
+    assert timing.against_first(times, 'stock') == ['6,000', '1.00x']
+    assert timing.against_first(times, 'ours') == ['2,000', '3.00x']
+
+
+def test_both_sides_pool_the_same():
+    case = pooling.Case(rois=20, channels=4, height=64, width=96, bins=7, ratio=2)
+    maps, rois = pooling.inputs(case)
+    close(pooling.ours(case, rois, maps, triton=False)[0], torch.stack(pooling.stock(case, rois, maps), dim=1))
+
+
+def test_the_baseline_is_mmdetections_own_model(shapes):
+    configs = contenders('r50', shapes, amp=False, triton=True)
+    expected = use_dataset(load_config(FASTER), shapes).model
+    expected.backbone.init_cfg = configs['AugFPN'].model.backbone.init_cfg
+    assert next(iter(configs)) == STOCK and configs[STOCK].model == expected
+    with_triton = [name for name, cfg in configs.items() if cfg.model.roi_head.bbox_roi_extractor.get('triton')]
+    assert with_triton == ['AugFPN, Triton']
+
+
+def test_scenes_have_cocos_objects_in_images_of_several_shapes(tmp_path):
+    write_scenes(tmp_path, train=100, val=1)
+    content = json.loads((tmp_path / 'train.json').read_text())
+    shapes = {image['id']: (image['width'], image['height']) for image in content['images']}
+    sizes = [found['area'] ** 0.5 / min(shapes[found['image_id']]) for found in content['annotations']]
+    assert len(set(shapes.values())) >= 4 and len(content['categories']) == 80
+    assert len(sizes) / len(shapes) == pytest.approx(7.3, rel=0.2)
+    assert np.quantile(sizes, [0.1, 0.5, 0.9]) == pytest.approx([0.032, 0.132, 0.576], rel=0.25)  # of val2017
+
+
+@pytest.fixture
+def configs(shapes):
+    stock = use_dataset(tiny(FASTER), shapes)
+    return {STOCK: stock, 'AugFPN': swap_in_augfpn(stock)}
+
+
+def test_every_contender_keeps_the_fitted_weights_while_it_is_timed(configs):
+    weights, name = workload.fit_weights(configs[STOCK], steps=2), 'rpn_head.rpn_cls.weight'
+    assert not torch.equal(weights[name], workload.build_detector(configs[STOCK], None).state_dict()[name].cpu())
+    for cfg in configs.values():
+        step = workload.training_step(cfg, weights)
+        step(workload.batches(cfg, 'train', size=2, count=1)[0])
+        close(step.func.__self__.state_dict()[name].cpu(), weights[name], 0)
+
+
+@pytest.mark.parametrize('measure', [steps.training, steps.inference])
+def test_a_table_has_a_row_for_each_contender(measure, configs):
+    header, _, stock, ours = (line.split(' | ') for line in measure(configs, None, 2, 1, amp=False).splitlines())
+    assert len(header) == len(stock) == len(ours)
+    assert (stock[0], ours[0]) == (f'| {STOCK}', '| AugFPN') and stock[2].startswith('1.00x')
