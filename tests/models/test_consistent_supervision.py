@@ -2,14 +2,13 @@ from copy import deepcopy
 
 import pytest
 import torch
-from helpers import CASCADE, FASTER, MASK, RETINA, batch, build, close, idle_parameters, tiny, total
+from helpers import CASCADE, FASTER, MASK, RETINA, batch, build, close, idle_parameters, objects, tiny, total
 from mmdet.structures.bbox import bbox2roi
 from mmengine import ConfigDict
 from torchvision.ops import roi_align
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
-from mmdet_augfpn.models.detectors.supervised_detector import AUX_TRAIN_CFG
 
 MASK_SCORING = 'mmdet::ms_rcnn/ms-rcnn_r50_fpn_1x_coco.py'
 HTC = 'mmdet::htc/htc-without-semantic_r50_fpn_1x_coco.py'
@@ -141,13 +140,25 @@ def test_bfloat16_keeps_coordinates_in_float32(split_thr):
 def test_one_stage_rois_are_the_eval_mode_detections():
     cfg = swap_in_augfpn(tiny('mmdet::fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py'))
     cfg.model.bbox_head.norm_on_bbox = True
+    cfg.model.test_cfg.min_bbox_size = 17
     model, (images, samples) = build(cfg), batch()
     model.bbox_head.conv_reg.bias.data.fill_(1)
     rois = model.proposals(model.extract_feat(images), samples)
     assert model.bbox_head.training
-    model.bbox_head.test_cfg = ConfigDict(model.test_cfg, **AUX_TRAIN_CFG['proposals'])
+    model.bbox_head.test_cfg = ConfigDict(
+        nms_pre=2000, score_thr=0.01, nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000, min_bbox_size=17
+    )
     assert len(rois[0]) > 10
     close(rois, [sample.pred_instances.bboxes for sample in model.eval().predict(images, samples)])
+
+
+def test_one_stage_rois_are_positive_from_half_an_iou_and_a_quarter_of_512_at_most():
+    model, [image] = build(swap_in_augfpn(tiny(RETINA))), batch((0,))[1]
+    image.gt_instances = objects([[0, 0, 100, 10]])
+    exactly_half, just_under = torch.tensor([[0.0, 0, 50, 10]]), torch.tensor([[0.0, 0, 49, 10]])
+    for positives, expected in [(0, 1), (5, 6), (300, 128)]:  # the object itself is an RoI too
+        sample = model._sample(torch.cat([exactly_half.repeat(positives, 1), just_under.repeat(600, 1)]), image)
+        assert (len(sample.pos_inds), len(sample.neg_inds)) == (expected, 512 - expected)
 
 
 def test_the_tutorial_changes_only_the_neck_and_every_fpn_weight_loads():

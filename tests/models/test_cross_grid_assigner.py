@@ -147,8 +147,10 @@ def test_priors_that_cannot_be_placed_are_refused():
     twice = dict(type='YOLOAnchorGenerator', strides=[8, 16, 32], base_sizes=[[(20, 20)]] * 3)
     with pytest.raises(ValueError, match='same shape'):
         YOLOv5CrossGridAssigner(twice).assign(InstanceData(priors=priors_of(twice)), objects([]))
-    with pytest.raises(ValueError, match='prior_generator'):
-        YOLOv5CrossGridAssigner(DEFAULT_ANCHORS).assign(InstanceData(priors=priors_of(CORNERS)), objects([]))
+    ours = priors_of(DEFAULT_ANCHORS)
+    for others in (ours + 3, ours - 32, ours + torch.tensor([-1, 0, 1, 0])):  # between cells, before them, wider
+        with pytest.raises(ValueError, match='prior_generator'):
+            YOLOv5CrossGridAssigner(DEFAULT_ANCHORS).assign(InstanceData(priors=others), objects([]))
 
 
 def yolov3_head(**coder):
