@@ -24,6 +24,7 @@ from exports import (
     small_config,
 )
 from mmdet.registry import DATASETS
+from mmengine import Config
 from PIL import Image
 
 from mmdet_augfpn import use_dataset
@@ -126,6 +127,7 @@ REFUSED = {
     'one id, two classes': (each('categories', id=lambda r: 1), 'category id 1 is both'),
     'a word for a size': (first('images', width='wide'), 'image 1 has the size'),
     'no file name': (first('images', file_name=None), 'image 1 has no file_name'),
+    'a box without end': (first('annotations', bbox=[1, 2, 3, 'inf']), r'annotations\[0\].*bbox'),
     'all crowd': (each('annotations', iscrowd=lambda r: 1), 'iscrowd'),
     'one id, two images': (each('images', id=lambda r: 1), 'image id 1 is both'),
 }
@@ -331,3 +333,52 @@ def test_a_box_that_sticks_out_is_clipped(tmp_path):
 def test_annotations_alone_need_no_file_names(tmp_path):
     summary = prepare(export(tmp_path, each('images', file_name=None)), DataOptions(need_images=False)).summary
     assert 'train: 3 images' in summary and 'merged' not in summary
+
+
+@pytest.mark.parametrize('before, after', [([1] * 80 + [0.1], [1, 1, 1, 0.1]), ([1, 2, 3, 0.1], [1, 2, 3, 0.1])])
+def test_only_heads_that_classify_objects_get_the_classes(before, after, tmp_path):
+    cfg = small_config()
+    cfg.model.update(rpn_head=dict(num_classes=1), head=dict(num_things_classes=80, loss_cls=dict(class_weight=before)))
+    model = use_dataset(cfg, export(tmp_path)).model
+    assert (model.rpn_head.num_classes, model.head.num_things_classes) == (1, 3)
+    assert model.head.loss_cls.class_weight == after
+
+
+def test_a_config_that_cannot_use_the_data_is_refused(tmp_path):
+    with pytest.raises(ValueError, match='semantic maps'):
+        use_dataset(small_config(dict(type='LoadAnnotations', with_seg=True)), export(tmp_path))
+    with pytest.raises(ValueError, match='no train_dataloader'):
+        use_dataset(Config(dict(model=BASE.model)), tmp_path)
+
+
+def test_annotations_alone_need_every_size(tmp_path):
+    with pytest.raises(ValueError, match='size of every image'):
+        prepare(export(tmp_path, first('images', height=None)), DataOptions(need_images=False))
+
+
+def test_another_splits_image_does_not_stand_in_for_a_missing_one(tmp_path):
+    export(tmp_path, images='{split}/p{number}.jpg')
+    (tmp_path / 'val/p5.jpg').rename(tmp_path / 'train/p5.jpg')
+    with pytest.raises(ValueError, match='p5.jpg, is not in'):
+        use_dataset(BASE, tmp_path)
+
+
+def test_images_outside_the_folder_are_followed(tmp_path):
+    export(tmp_path, files='labels/{split}.json', names='../images/p{number}.jpg')
+    assert perfect_score(use_dataset(BASE, tmp_path / 'labels')) == 1
+    (tmp_path / 'images/p4.jpg').write_bytes(b'broken')
+    with pytest.raises(ValueError, match='p4.jpg'):
+        use_dataset(BASE, tmp_path / 'labels')
+
+
+def test_two_names_cannot_share_a_file(tmp_path):
+    with pytest.raises(ValueError, match='image 1, x/p2.jpg, fits only images/p2.jpg'):
+        use_dataset(BASE, export(tmp_path, first('images', file_name='x/p2.jpg')))
+
+
+def test_the_summary_counts_what_it_saw(tmp_path):
+    boxes = both(add('annotations', image_id=1, category_id=1, bbox=[1, 1, 0.5, 9]), first('annotations', area=None))
+    (export(tmp_path, only('train', boxes)) / 'val.json').write_text((tmp_path / 'train.json').read_text())
+    lines = prepare(tmp_path, DataOptions()).summary.split('\n  ')
+    assert 'train: 3 images in images/ (0 without objects), 5 boxes' in lines and '2 areas filled in' in lines
+    assert lines[-3].startswith('2 boxes under a pixel') and lines[-1].startswith('3 images in both train and val')
