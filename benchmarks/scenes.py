@@ -45,6 +45,9 @@ def _scene(random: np.random.Generator, width: int, height: int) -> tuple[np.nda
         x, y, label = (int(random.integers(limit)) for limit in (width - w, height - h, 3))
         colour = random.integers(0, 140, 3).tolist()
         colour[label] = 255
-        cv2.ellipse(picture, ((x + w / 2, y + h / 2), (w, h), 0), colour, cv2.FILLED)
-        objects.append(dict(category_id=label, bbox=[x, y, w, h], area=w * h))
+        outline = cv2.ellipse2Poly((x + w // 2, y + h // 2), (w // 2, h // 2), 0, 0, 360, 10)
+        cv2.fillConvexPoly(picture, np.array(outline), colour)
+        objects.append(
+            dict(category_id=label, bbox=[x, y, w, h], area=w * h, segmentation=[np.ravel(outline).tolist()])
+        )
     return picture, objects
