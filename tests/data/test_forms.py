@@ -128,6 +128,7 @@ REFUSED = {
     'a word for a size': (first('images', width='wide'), 'image 1 has the size'),
     'no file name': (first('images', file_name=None), 'image 1 has no file_name'),
     'a box without end': (first('annotations', bbox=[1, 2, 3, 'inf']), r'annotations\[0\].*bbox'),
+    'sides swapped': (first('images', width=64, height=96), 'but is 96x64. If it was resized'),
     'all crowd': (each('annotations', iscrowd=lambda r: 1), 'iscrowd'),
     'one id, two images': (each('images', id=lambda r: 1), 'image id 1 is both'),
 }
@@ -328,6 +329,12 @@ def test_a_rotated_box_becomes_the_box_around_its_corners(tmp_path):
 def test_a_box_that_sticks_out_is_clipped(tmp_path):
     cfg = use_dataset(BASE, export(tmp_path, only('train', first('annotations', bbox=[-2, -1, 100, 67]))))
     assert loaded(cfg, 'train')[1][1][0] == ('cap', 0, 0, 96, 64)
+    assert '1 boxes clipped' in prepare(tmp_path, DataOptions()).summary
+
+
+def test_an_object_marked_ignore_is_a_crowd_region(tmp_path):
+    record, _ = loaded(use_dataset(BASE, export(tmp_path, first('annotations', ignore=1))), 'train')[1]
+    assert [instance['ignore_flag'] for instance in record['instances']] == [1, 0]
 
 
 def test_annotations_alone_need_no_file_names(tmp_path):

@@ -157,3 +157,12 @@ def test_only_changed_files_are_read_again(tmp_path, monkeypatch):
 def test_image_names():
     assert all(map(is_image_name, ['a.JPG', 'b.avif', 'c.jfif', 'd.tiff']))
     assert not any(map(is_image_name, ['a.json', 'jpg', 'a.jpg.txt']))
+
+
+def test_a_loader_of_the_users_own_may_scale_deep_values_down(tmp_path):
+    class Scaling:
+        def __call__(self, results):
+            return results | dict(img=cv2.imread(results['img_path'], cv2.IMREAD_UNCHANGED) / 4095)
+
+    cv2.imwrite(str(tmp_path / 'a.png'), deep(RAMP * 4095))
+    assert image_reader([dict(type=Scaling)])(tmp_path / 'a.png')['img'].max() == pytest.approx(0.9, abs=0.01)

@@ -58,7 +58,7 @@ def test_a_dumped_config_reads_the_corrected_labels(cache_deleted, data, tmp_pat
         shutil.rmtree(tmp_path / 'cache')
     cfg = Config.fromfile(tmp_path / 'run.py')
     assert loaded(cfg, 'train')[1][1][0] == loaded(cfg, 'test')[4][1][0] == ('cap', 1, 2, 30, 40)
-    assert scored_boxes(cfg)[0] == [1, 2, 30, 40]
+    assert scored_boxes(cfg)[0] == [1, 2, 30, 40] and cfg.custom_imports.imports == ['mmdet_augfpn']
 
 
 def test_a_stored_config_keeps_its_labels_when_the_file_gets_another_class(data):
@@ -150,6 +150,16 @@ def test_added_images_never_move_a_trained_one_into_a_seeded_split(added, data):
         assert list(loaded(again, 'test')) == [2]
     elsewhere = use_dataset(cfg, shutil.copytree(data, data.with_name('other')), scoring_only=True)
     assert data_source(elsewhere)['held_out'] == data_source(use_dataset(BASE, data))['held_out']
+    moved = use_dataset(cfg, data.rename(data.with_name('moved')), scoring_only=True)
+    assert data_source(moved)['held_out'] == data_source(cfg)['held_out']
+
+
+def test_a_seeded_split_is_not_guessed_at(data):
+    (data / 'val.json').unlink()
+    (data / 'images/p3.jpg').rename(data / 'p3.jpg')
+    (data / 'images/p1.jpg').unlink()  # which of the two folders it was in decides the split
+    with pytest.raises(ValueError, match=r'p1.jpg, is not in \S*$'):
+        use_dataset(BASE, data, scoring_only=True)
 
 
 def test_a_pure_python_config_gets_names_that_need_no_default_scope(data):

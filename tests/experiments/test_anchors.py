@@ -70,3 +70,8 @@ def test_the_report_on_lvis_records_follows_the_configs_rule(assigner, rule, row
     # The first image shrinks to a quarter, and the others to a half.
     assert written['anchors']['base_sizes'] == [[(19, 15), (22, 18)], [(pytest.approx(7.5, abs=0.5), 5), (10, 7)]]
     assert (tmp_path / 'plot.png').exists()
+
+
+def test_a_model_without_anchors_is_refused(tmp_path):
+    with pytest.raises(ValueError, match='no anchor_generator'):
+        anchor_report(small_config(), tmp_path / 'plot.png')

@@ -63,9 +63,11 @@ def test_an_installed_font_is_used_but_never_one_of_placeholders(fonts):
     assert names.font_for(NUT) == fonts[1] and names.legible_text(WASHER) == r'\u57ab\u5708'
 
 
-def test_a_script_that_cannot_be_laid_out_goes_by_number(monkeypatch):
-    monkeypatch.setattr('PIL.features.check', lambda feature: False)
-    assert names.legible_names(['a', 'אום']) == ['a', 'class 1']
+@pytest.mark.parametrize('has_layout, drawn_as', [(True, 'אום'), (False, 'class 1')])
+def test_a_script_that_cannot_be_laid_out_goes_by_number(has_layout, drawn_as, monkeypatch):
+    monkeypatch.setattr('PIL.features.check', lambda feature: has_layout)
+    monkeypatch.setattr('matplotlib.ft2font.__libraqm_version__', '0.10', raising=False)
+    assert names.legible_names(['a', 'אום']) == ['a', drawn_as]
 
 
 def test_a_name_without_a_font_is_drawn_as_its_number_with_a_note(tmp_path):

@@ -53,6 +53,7 @@ def test_cells(panels, tmp_path):
     fine, coarse = panels
     cells, anchor = [[16, 8, 24, 16], [8, 8, 16, 16], [16, 16, 24, 24]], [13, 10, 23, 16]
     assert rectangles(fine) == sorted([box, anchor, *cells]) and rectangles(coarse) == [box]
+    assert sum(patch.get_fill() for patch in fine.patches) == len(cells)
     assert (fine.get_title(), coarse.get_title()) == ('stride 8: 3 positives', 'stride 16: 0 positives')
     assert [line.get_xdata()[0] for line in coarse.lines[:4]] == [0, 16, 32, 48] and fine.get_ylim() == (32, 0)
 
