@@ -1,5 +1,4 @@
 import gc
-import weakref
 
 import pytest
 import torch
@@ -7,6 +6,7 @@ import torch.nn.functional as F
 from helpers import close
 
 from mmdet_augfpn.ops import blend, pyramid_patches, row_chunks, to_channels_last, to_contiguous
+from mmdet_augfpn.ops.layout import _originals
 
 
 def channels_last_map():
@@ -29,12 +29,20 @@ def test_a_map_that_was_changed_in_place_is_read_anew(mode):
         assert torch.equal(to_channels_last(handed_over), handed_over)
 
 
+@pytest.mark.parametrize('shape', [(2, 64, 70, 90), (1, 600, 3, 300), (3, 5, 1, 1)])
+def test_large_maps_are_handed_over_whole(shape):
+    original = torch.randn(shape).contiguous(memory_format=torch.channels_last)
+    handed_over = to_contiguous(original)
+    assert handed_over.is_contiguous() and torch.equal(handed_over, original)
+
+
 def test_the_original_dies_with_the_map():
-    handed_over = to_contiguous(channels_last_map().detach())
-    reference = weakref.ref(handed_over)
+    gc.collect()
+    count = len(_originals)
+    handed_over = to_contiguous(channels_last_map())
+    assert len(_originals) == count + 1
     del handed_over
-    gc.collect(0)
-    assert reference() is None
+    assert len(_originals) == count
 
 
 def test_anothers_map_gets_a_contiguous_gradient():
