@@ -22,9 +22,11 @@ class _StockPooler:
         self.layers, self.strides = list(extractor.roi_layers), extractor.featmap_strides
 
     def __call__(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
-        return torch.cat([layer(m, part.to(m)) for layer, m, part in zip(self.layers, maps, rois.chunk(len(maps)))])[
-            :, None
+        pooled = [
+            layer(lateral.contiguous(), part.to(lateral))  # compiled mmcv misreads channels-last maps
+            for layer, lateral, part in zip(self.layers, maps, rois.chunk(len(maps)))
         ]
+        return torch.cat(pooled)[:, None]
 
 
 @MODELS.register_module()
