@@ -138,7 +138,7 @@ def test_bad_arguments_are_named():
     maps, rois = inputs()
     with pytest.raises(ValueError, match='strides'):
         pyramid_roi_align(maps[:2], rois, (7, 7), STRIDES)
-    with pytest.raises(ValueError, match='image index'):
+    with pytest.raises(ValueError, match='rois must be'):
         pyramid_roi_align(maps, rois[:, 1:], (7, 7), STRIDES)
 
 
