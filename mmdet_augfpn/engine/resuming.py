@@ -6,6 +6,7 @@ from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
+from ..config.dataset import data_source, use_dataset
 from ..config.meaning import contradictions
 from ..config.walking import differing_keys, leaves
 from .checkpoint_file import Checkpoint
@@ -28,6 +29,14 @@ def refuse_another_run(checkpoint: Checkpoint, cfg: Config, classes: tuple[str, 
         found += [f'{key} has changed' for key in optimisers if key.endswith('optimizer.type')]
         if found:
             raise ValueError(f'This is not the run of {checkpoint.name}: {"; ".join(found[:5])}. {start_anew}')
+
+
+def with_the_same_split(cfg: Config, checkpoint: Checkpoint) -> Config:
+    """Drawn anew from more images, a seeded validation split would hold some that the run has trained on."""
+    source, before = data_source(cfg) or {}, data_source(Config(checkpoint.config)) or {}
+    if source.get('held_out') and before.get('held_out') not in (None, source['held_out']):
+        return use_dataset(cfg, **source | dict(held_out=before['held_out']))
+    return cfg
 
 
 def keep_lr_scaling(cfg: Config, checkpoint: Checkpoint) -> None:

@@ -20,7 +20,7 @@ from .data_checks import check_data_is_there, refuse_existing_results, training_
 from .devices import join_ranks
 from .folder import RunFolder
 from .placing import Place, take_place
-from .resuming import ResumeHook, keep_lr_scaling, refuse_another_run
+from .resuming import ResumeHook, keep_lr_scaling, refuse_another_run, with_the_same_split
 from .runner import CarefulRunner, build_runner
 from .schedule import choose_lr_scaling
 
@@ -86,6 +86,8 @@ def _announcement(place: Place, resume: bool | str) -> str:
 
 def _ready_runner(cfg: Config, place: Place, scale_lr: bool, written: str) -> CarefulRunner:
     checkpoint = read_checkpoint(place.resume_from) if place.resume_from else None
+    if checkpoint:
+        cfg = with_the_same_split(cfg, checkpoint)
     choose_lr_scaling(cfg, scale_lr)
     if checkpoint and not scale_lr:
         keep_lr_scaling(cfg, checkpoint)

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 from commands import NO_VALIDATION, augfpn, checkpoints, contents, edit_json, train
+from mmdet.registry import DATASETS
 from mmengine import Config
 
+from mmdet_augfpn.data.shapes import write_shapes
 from mmdet_augfpn.engine.folder import RunFolder
 
 
@@ -149,3 +151,15 @@ def test_weights_alone_cannot_be_resumed(fpn_run, shapes, here):
     augfpn('export', fpn_run / 'run/epoch_1.pth', '-o', 'weights.pth')
     with pytest.raises(SystemExit, match='no run to resume.*load_from=weights.pth'):
         train(fpn_run / 'run/tiny.py', shapes, '--work-dir', 'run', '--resume', 'weights.pth')
+
+
+def test_a_resumed_run_validates_on_the_images_that_it_held_out(mine):
+    held = []
+    for images, epochs in (5, 1), (12, 2):
+        write_shapes(Path('data'), train=images, val=0)
+        Path('data/val.json').unlink()
+        train(mine, 'data', '--resume', epochs=epochs)
+        stored = Config.fromfile('work_dirs/tiny/tiny.py')
+        train_set, val_set = (DATASETS.build(stored[f'{split}_dataloader'].dataset) for split in ('train', 'val'))
+        held.append([val_set.get_data_info(index)['img_path'] for index in range(len(val_set))])
+    assert held[0] == held[1] and len(train_set) == 11
