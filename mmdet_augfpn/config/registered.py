@@ -10,8 +10,10 @@ from mmengine.registry import EVALUATOR, FUNCTIONS, Registry
 from .walking import pipeline_of, sections
 
 MODEL_REGISTRIES = (registry.MODELS, registry.TASK_UTILS)
-DATA_REGISTRIES = (registry.TRANSFORMS, registry.DATASETS, registry.DATA_SAMPLERS, registry.METRICS, registry.LOOPS)
-DATA_REGISTRIES += (EVALUATOR, FUNCTIONS)
+DATA_REGISTRIES = (
+    *(registry.TRANSFORMS, registry.DATASETS, registry.DATA_SAMPLERS, FUNCTIONS),
+    *(registry.METRICS, registry.LOOPS, EVALUATOR),
+)
 STOCK_PACKAGES = ('torch', 'mmengine', 'mmcv', 'mmdet', 'mmdet_augfpn')
 
 

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from .coco_reader import is_labelled_coco, mentions_images
-from .listing import list_files as list_files
 from .listing import without_aliases
 from .options import DataOptions
 

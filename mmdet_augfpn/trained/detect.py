@@ -11,9 +11,9 @@ from mmcv.transforms import Compose
 from mmengine.structures import InstanceData
 from tqdm import tqdm
 
+from ..config.input_fit import input_channels
 from ..config.walking import pipeline_of, type_of
-from ..data import image_reader, is_image_name
-from ..data.discovery import list_files
+from ..data import image_reader, is_image_name, list_files
 
 OUR_PICTURES = ('.detections.jpg', '.levels.png', '.cells.png', 'gates_by_size.png')
 
@@ -50,7 +50,7 @@ class InputMaker:
     def __init__(self, model: Any) -> None:
         if not (pipeline := pipeline_of(model.cfg, 'test')):
             raise ValueError('The config has no test_dataloader, whose pipeline says how to read and size an image.')
-        self.read = image_reader(pipeline)
+        self.read = image_reader(pipeline, input_channels(model.cfg.model, pipeline))
         self.prepare = Compose([step for step in pipeline[1:] if 'Annotations' not in type_of(step)])
 
     def __call__(self, path: Path) -> tuple[np.ndarray, dict]:

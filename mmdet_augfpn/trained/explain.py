@@ -17,6 +17,7 @@ from ..models.roi_heads import SoftRoIExtractor
 from ..models.task_modules import YOLOv5CrossGridAssigner
 from ..pictures.cells import plot_cells
 from ..pictures.gates import plot_gates_by_size, plot_level_shares
+from ..pictures.names import legible_name
 from .detect import InputMaker, cause_of, confident, viewable
 from .detections_file import picture_names
 
@@ -76,7 +77,7 @@ def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: 
             found = confident(model, found, min_score)
             uses.append(use := level_use(extractor, features, found.bboxes))
             if index < pictures:
-                labels = [classes[label] for label in found.labels.tolist()]
+                labels = [legible_name(classes, label) for label in found.labels.tolist()]
                 plot_level_shares(
                     seen, found.bboxes.cpu(), labels, use, extractor.featmap_strides, names['levels'][path]
                 )

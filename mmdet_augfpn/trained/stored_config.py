@@ -89,7 +89,7 @@ class _Checker:
         if not isinstance(node, dict):
             return node
         self.check_scope(node.get('_scope_'), path)
-        section = {}
+        section: dict = {}
         for key, value in node.items():
             if key in ('train_cfg', 'batch_augments'):
                 section[key] = None
