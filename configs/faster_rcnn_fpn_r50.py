@@ -1,4 +1,4 @@
-# MMDetection's Faster R-CNN, COCO 1x, on the faster modules. The twin of faster_rcnn_augfpn_r50.py.
+# MMDetection's Faster R-CNN, COCO 1x, on the faster modules. The baseline of faster_rcnn_augfpn_r50.py.
 _base_ = 'mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py'
 custom_imports = dict(imports=['mmdet_augfpn'])
 

@@ -13,8 +13,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from mmdet_augfpn.config.finding import ZOO, load_config
 from mmdet_augfpn.config.walking import sections, type_of
 from mmdet_augfpn.tables import markdown_table
+from mmdet_augfpn.models import is_auxiliary
 
-TWINS = {  # where the twin's name is not the config's with fpn for augfpn
+BASELINES = {  # where the baseline's name is not the config's with fpn for augfpn
     'faster_rcnn_augfpn_r101': 'mmdet::faster_rcnn/faster-rcnn_r101_fpn_1x_coco.py',
     'faster_rcnn_augfpn_x101': 'mmdet::faster_rcnn/faster-rcnn_x101-32x4d_fpn_1x_coco.py',
     'faster_rcnn_augfpn_crossgrid_r50': 'faster_rcnn_augfpn_r50',
@@ -29,10 +30,10 @@ TWINS = {  # where the twin's name is not the config's with fpn for augfpn
 }
 
 
-def twin(name: str) -> str:
+def baseline(name: str) -> str:
     if name.startswith('ablation'):
         return 'faster_rcnn_fpn_r50'
-    return TWINS.get(name) or (name.replace('augfpn', 'fpn') if 'augfpn' in name else '')
+    return BASELINES.get(name) or (name.replace('augfpn', 'fpn') if 'augfpn' in name else '')
 
 
 @torch.no_grad()
@@ -46,7 +47,7 @@ def measure(name: str) -> tuple[int, int, str]:
     data = model.data_preprocessor(demo_mm_inputs(1, [[3, height, width]]))
     with FlopCounterMode(display=False) as counter:
         model(data['inputs'] * 0.01, data['data_samples'], mode='tensor')
-    parameters = sum(p.numel() for key, p in model.named_parameters() if 'aux_' not in key)
+    parameters = sum(p.numel() for key, p in model.named_parameters() if not is_auxiliary(key))
     return parameters, counter.get_total_flops() // 2, f'{height}x{width}'
 
 
@@ -55,7 +56,7 @@ def main() -> None:
     rows, models = [], []
     for name in sorted(path.stem for path in ZOO.glob('*.py')):
         parameters, flops, size = measure(name)
-        compare = f'`{twin(name)}`' if twin(name) else ''
+        compare = f'`{baseline(name)}`' if baseline(name) else ''
         rows.append([f'[{name}]({name}.py)', f'{parameters / 1e6:.1f}', f'{flops / 1e9:.1f}', size, compare])
         facts = {'Parameters': parameters, 'FLOPs': flops, 'Input Size': size}
         models.append(
@@ -67,7 +68,7 @@ def main() -> None:
     )
     collection = dict(Name='mmdet-augfpn', Paper=paper, README='configs/README.md')
     (ZOO / 'metafile.yml').write_text(yaml.safe_dump(dict(Collections=[collection], Models=models), sort_keys=False))
-    listing = markdown_table(['Config', 'Parameters, M', 'GFLOPs', 'Input', 'Twin'], rows)
+    listing = markdown_table(['Config', 'Parameters, M', 'GFLOPs', 'Input', 'Compare it with'], rows)
     (ZOO / 'README.md').write_text(re.sub(r'\| Config \|.*\n(\|.*\n)*', listing, (ZOO / 'README.md').read_text()))
 
 

@@ -32,7 +32,7 @@ def test_builds_and_steps_on_own_data(name, shapes):
 
 
 @pytest.mark.parametrize('model', ['r50', 'mobilenetv2', 'mobilenetv2_quick'])
-def test_twins_differ_only_in_the_augfpn_parts(model):
+def test_a_config_and_its_baseline_differ_only_in_the_augfpn_parts(model):
     assert swap_in_augfpn(f'faster_rcnn_fpn_{model}').to_dict() == load_config(f'faster_rcnn_augfpn_{model}').to_dict()
 
 
