@@ -59,7 +59,7 @@ def test_finished_runs_are_kept_unless_config_or_data_change(shapes, tmp_path, m
     with pytest.raises(SystemExit, match='130'):
         main([*command, '--seeds', '2'])
     main([*command, '--seeds', '2'])
-    assert trained == [('FPN', 0), ('AugFPN', 0), ('FPN', 1), ('FPN', 1), ('AugFPN', 1)]
+    assert trained == [('FastFPN', 0), ('AugFPN', 0), ('FastFPN', 1), ('FastFPN', 1), ('AugFPN', 1)]
     report = json.loads((out / 'results.json').read_text())
     assert report['tiny + AugFPN']['parameters'] > report['tiny']['parameters']
     assert 'within the noise' in (out / 'results.md').read_text() and (out / 'curves.png').exists()
