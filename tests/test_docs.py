@@ -25,7 +25,11 @@ def blocks(language):
 def test_python(code, shapes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / 'my_data').symlink_to(shapes)
-    if code.startswith('_base_'):
+    if code.startswith("_base_ = 'my_config.py'"):
+        (tmp_path / 'my_config.py').write_text("custom_imports = dict(imports=['json'])")
+        (tmp_path / 'example.py').write_text(code)
+        assert load_config('example.py').custom_imports.imports == ['json', 'mmdet_augfpn']
+    elif code.startswith('_base_'):
         (tmp_path / 'example.py').write_text(code)
         model = MODELS.build(load_config('example.py').model).train()
         with torch.no_grad():

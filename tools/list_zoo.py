@@ -12,8 +12,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from mmdet_augfpn.config.finding import ZOO, load_config
 from mmdet_augfpn.config.walking import sections, type_of
-from mmdet_augfpn.tables import markdown_table
 from mmdet_augfpn.models import is_auxiliary
+from mmdet_augfpn.tables import markdown_table
 
 BASELINES = {  # where the baseline's name is not the config's with fpn for augfpn
     'faster_rcnn_augfpn_r101': 'mmdet::faster_rcnn/faster-rcnn_r101_fpn_1x_coco.py',

@@ -124,12 +124,14 @@ def test_mmengines_own_folding_traces_the_backbone():
     close(fast(x), stock(x), 1e-3)
 
 
-def test_mobilenet_is_frozen_before_any_wrapper_sees_it():
+def test_mobilenet_freezes_when_the_stock_one_does():
+    """That decides the optimiser's groups, which must be those of a checkpoint that is resumed."""
     stock, fast = (
         MODELS.build(dict(MOBILENET, type=kind, frozen_stages=2)) for kind in ('MobileNetV2', 'FastMobileNetV2')
     )
-    stock.train()
-    assert [p.requires_grad for p in fast.parameters()] == [p.requires_grad for p in stock.parameters()]
+    for _ in range(2):
+        assert [p.requires_grad for p in fast.parameters()] == [p.requires_grad for p in stock.parameters()]
+        stock.train(), fast.train()
 
 
 @pytest.mark.parametrize(

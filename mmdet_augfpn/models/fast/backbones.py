@@ -1,7 +1,6 @@
 """Stock backbones that run channels-last, with each frozen BatchNorm folded into its convolution."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from mmdet.models.backbones import MobileNetV2, ResNet, ResNeXt
 from mmdet.registry import MODELS
@@ -31,11 +30,6 @@ class FastResNeXt(FastResNet, ResNeXt):
 @MODELS.register_module()
 class FastMobileNetV2(MobileNetV2):
     """`MobileNetV2`. With `conv_cfg`, `with_cp` or a hook on a layer, it runs the stock code."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        # The stock class waits for train(). By then DistributedDataParallel expects gradients from these stages.
-        self._freeze_stages()
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         if not _may_fold(self, x):
