@@ -58,6 +58,9 @@ class SafeCheckpointHook(CheckpointHook):
             if path is None:
                 hub.pop_info(f'best_score{key}')
 
+    def before_train_epoch(self, runner: Runner) -> None:
+        self.watch.begin_epoch(runner)
+
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         self._stop_if(self.watch.check_loss(runner, outputs['loss']))
         super().after_train_iter(runner, batch_idx, data_batch, outputs)

@@ -95,7 +95,7 @@ def test_nan_stops_training_and_keeps_the_last_good_checkpoint(cfg, when, messag
 
 
 def overflowing(steps):
-    """As under a loss scaler, the loss of these steps is infinite and the weights do not suffer."""
+    """As under a loss scaler, the loss of these steps is infinite, and only BatchNorm's statistics suffer."""
 
     def before_train(self, runner):
         runner.optim_wrapper.loss_scaler = type('Scaler', (), dict(is_enabled=lambda self: True))()
@@ -103,12 +103,16 @@ def overflowing(steps):
     def after_train_iter(self, runner, batch_idx, data_batch, outputs):
         if runner.iter + 1 in steps:
             outputs['loss'] = torch.tensor(torch.inf)
+            runner.model.backbone.norm1.running_var.fill_(torch.nan)
+        else:
+            runner.model.backbone.norm1.running_var.add_(1)
 
     return hook(before_train=before_train, after_train_iter=after_train_iter)
 
 
 def test_steps_that_the_scaler_skips_do_not_stop_training(cfg):
-    assert train(cfg, 'run', hooks=[overflowing({1, 2, 4})]).iter == 6
+    runner = train(cfg, 'run', hooks=[overflowing({1, 2, 4})])
+    assert runner.iter == 6 and (runner.model.backbone.norm1.running_var == 1 + 3).all()
     assert checkpoints('run') == ['epoch_3.pth']
 
 
