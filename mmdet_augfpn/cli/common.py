@@ -1,14 +1,15 @@
 """Arguments that several commands share."""
 
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config, DictAction
 
-from ..config import PARTS, config_path, use_dataset
-from ..config.dataset import data_source
+from ..config import PARTS, config_path, load_config, use_dataset
+from ..config.dataset import source_to_follow
 from ..config.inference_settings import changed_test_settings
 from ..engine import Checkpoint, read_checkpoint
 from ..trained import config_for
@@ -94,10 +95,11 @@ def add_run(parser: ArgumentParser, work_dir_help: str) -> None:
 
 def with_data(cfg: Config, args: Namespace, **options: Any) -> Config:
     """`cfg` on the data of --data, or on the data that it came from, as that is today."""
-    source = dict(root=args.data) if args.data else data_source(cfg)
+    source = dict(root=args.data) if args.data else source_to_follow(cfg)
     named = {key: value for key in ('train_ann', 'val_ann') if (value := getattr(args, key))}
     if source is None:
         if named:
             raise ValueError('--train-ann and --val-ann go with --data DIR, which says where the images are.')
         return cfg
-    return use_dataset(cfg, **source | named | options)
+    limits = {key: value for key, value in (args.cfg_options or {}).items() if re.search('test_cfg|rpn_proposal', key)}
+    return load_config(use_dataset(cfg, **source | named | options), limits)  # the user's, even on crowded images

@@ -25,8 +25,8 @@ def run(args: Namespace) -> None:
     os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
     print(take_device(), flush=True)
     cfg, checkpoint = open_checkpoint(args, swap=args.augfpn, needs_data=not args.data)
-    knows_its_model = checkpoint.config is not None
-    cfg = with_data(cfg, args, scoring_only=True, classes=checkpoint.classes, keep_model=knows_its_model)
+    as_trained = dict(classes=checkpoint.classes, held_out=checkpoint.data_source.get('held_out'))
+    cfg = with_data(cfg, args, scoring_only=True, keep_model=checkpoint.config is not None, **as_trained)
     cfg.launcher, cfg.work_dir = args.launcher, args.work_dir or cfg.get('work_dir') or 'work_dirs/test'
     if args.show or args.show_dir:
         cfg.setdefault('default_hooks', {}).setdefault('visualization', dict(type='DetVisualizationHook'))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..config import load_config, swap_with_report
 from ..engine import take_device, train, with_amp
+from ..engine.training import Origin
 from .common import add_config, add_run, with_data
 
 
@@ -34,5 +35,5 @@ def run(args: Namespace) -> None:
         work_dir=args.work_dir or options.get('work_dir'),
         resume=True if args.resume == 'auto' else args.resume or False,
         scale_lr=args.auto_scale_lr or bool(options.get('auto_scale_lr.enable')),
-        as_written=as_written,
+        origin=Origin(as_written, options),
     )

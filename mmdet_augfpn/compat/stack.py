@@ -1,6 +1,5 @@
 """Checks on import that the OpenMMLab stack is there, and names the command that mends it."""
 
-import warnings
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -19,6 +18,3 @@ except ImportError as error:
         f'OpenCV does not load ({error}). On a server without libGL, run: '
         'pip install --force-reinstall --no-deps opencv-python-headless'
     ) from error
-
-# mmengine prints this for every `mmdet::` base, and our pin of setuptools has dealt with it.
-warnings.filterwarnings('ignore', 'pkg_resources is deprecated')

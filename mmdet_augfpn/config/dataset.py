@@ -16,6 +16,7 @@ from .finding import import_plugin, load_config
 from .input_fit import check_fit, refuse_semantic_maps, wants_masks
 from .walking import innermost_dataset, sections, type_of
 
+CLASS_COUNTS = {'num_classes', 'num_things_classes'}
 _KEPT_OPTIONS = ('pipeline', 'test_mode', 'return_classes', 'indices', 'serialize_data', 'max_refetch')
 _NOT_OBJECT_CLASSES = ('rpn_head', 'semantic_head', 'backbone', 'reid')
 
@@ -100,11 +101,28 @@ def set_num_classes(cfg: Config, count: int) -> None:
     """Sets it, in place, in every head that classifies objects."""
     for path, section in sections(cfg.model):
         if not any(part in path for part in _NOT_OBJECT_CLASSES):
-            section.update(dict.fromkeys({'num_classes', 'num_things_classes'} & section.keys(), count))
+            section.update(dict.fromkeys(CLASS_COUNTS & section.keys(), count))
         if path.endswith('loss_cls') and section.get('class_weight') and isinstance(section['class_weight'], list):
             *objects, background = section['class_weight']  # as MaskFormer has
             if len(set(objects)) == 1:
                 section['class_weight'] = [objects[0]] * count + [background]
+
+
+def source_to_follow(cfg: Config) -> dict | None:
+    """`data_source`, with the config's classes; but None if `use_dataset` would undo what was changed by hand."""
+    loaders = list(filter(None, (cfg.get(f'{split}_dataloader') for split in ('train', 'val', 'test'))))
+    datasets = [section for _, section in sections(loaders) if 'ann_file' in section]
+    if (source := data_source(cfg)) is None or len(datasets) != len(loaders):
+        return None
+    if not Path(source['root']).is_dir():
+        raise ValueError(f'The config takes its data from {source["root"]}, which is not there. Pass --data DIR.')
+    classes = datasets[0].get('metainfo', {}).get('classes')
+    for dataset in datasets:
+        is_filtered = 'source' in dataset and dataset.get('filter_cfg')
+        is_alike = all(dataset.get(key) == datasets[0].get(key) for key in ('source', 'metainfo'))
+        if is_filtered or not is_alike or dataset.get('data_prefix', {}).get('img') != source['root']:
+            return None
+    return source | dict(classes=classes)
 
 
 def _held_out_before(cfg: Config, root: str | Path) -> str | None:

@@ -1,5 +1,6 @@
 """Finds a config by path, zoo name or `mmdet::` name."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -50,7 +51,8 @@ def config_errors(name: object) -> Iterator[None]:
 
 def load_config(source: Config | str | Path, options: dict | None = None) -> Config:
     """A config of the caller's own, with `options` (dotted keys, as in --cfg-options) merged in."""
-    with config_errors(getattr(source, 'filename', source)):
+    with config_errors(getattr(source, 'filename', source)), warnings.catch_warnings():
+        warnings.filterwarnings('ignore', 'pkg_resources is deprecated')  # for `mmdet::` bases; setuptools is pinned
         cfg = deepcopy(source) if isinstance(source, Config) else Config.fromfile(config_path(source))
         if options:
             cfg.merge_from_dict(options)

@@ -12,12 +12,11 @@ WITHOUT_MEANING = {
     *('test_cfg', 'triton', 'with_cp', 'non_blocking', 'inplace', 'use_torchvision', '_scope_'),  # how it is run
     *('init_cfg', 'pretrained', 'zero_init_residual', 'start_as_fpn', 'teacher_config', 'teacher_ckpt'),  # how it began
     *('train_cfg', 'frozen_stages', 'norm_eval', 'requires_grad', 'batch_augments'),  # how it was trained
-    *('loss_weight', 'class_weight', 'stage_loss_weights', 'drop_path_rate'),
+    *('stage_loss_weights', 'drop_path_rate'),
     *('backend_args', 'file_client_args', 'ignore_empty'),  # where its images are
 }
-CLASS_COUNTS = {'num_classes', 'num_things_classes'}
 _LEAVE_PIXELS_AS_THEY_ARE = ('Resize', 'Pad', 'Flip', 'Annotations', 'Proposals', 'Pack', 'TestTimeAug')
-_STOCK_NAMES = {fast: stock for stock, fast in FASTER.items()}
+_STOCK_NAMES = {fast: stock for stock, fast in FASTER.items()} | dict(SyncBatchNorm='BatchNorm2d')
 
 
 class Contradiction(NamedTuple):
@@ -44,9 +43,7 @@ def _pixel_steps(cfg: Any) -> list:
 
 
 def _has_meaning(key: object) -> bool:
-    """The class loss has some: it decides between a sigmoid and a softmax."""
-    trains_only = str(key).startswith(('aux_', 'loss_')) and key != 'loss_cls'
-    return key not in WITHOUT_MEANING and not trains_only
+    return key not in WITHOUT_MEANING and not str(key).startswith(('aux_', 'loss_'))
 
 
 def _compare(given: Any, stored: Any, path: str) -> Iterator[Contradiction]:
@@ -72,10 +69,17 @@ def _compare_sections(given: dict, stored: dict, path: str) -> Iterator[Contradi
         yield Contradiction(f'{path}.type', type_of(given), type_of(stored))
         return
     kind = registered(given.get('type'), MODEL_REGISTRIES + DATA_REGISTRIES)
+    yield from _compare(_uses_sigmoid(given, kind), _uses_sigmoid(stored, kind), f'{path}.loss_cls.use_sigmoid')
     for key in dict.fromkeys([*given, *stored]):
         if key != 'type' and _has_meaning(key):
             default = None if key in given and key in stored else default_argument(kind, key)
             yield from _compare(given.get(key, default), stored.get(key, default), f'{path}.{key}')
+
+
+def _uses_sigmoid(head: dict, kind: type | None) -> bool:
+    """All that a loss means for inference: a head reads from it whether to score by sigmoid or by softmax."""
+    loss = head['loss_cls'] if 'loss_cls' in head else default_argument(kind, 'loss_cls')
+    return isinstance(loss, dict) and bool(loss.get('use_sigmoid'))
 
 
 def stock_name(section: dict) -> str:

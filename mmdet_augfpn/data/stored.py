@@ -16,6 +16,7 @@ from .cache import RELEASED_SUMMARY, is_cached, is_entry_name
 from .image_reader import STOCK_LOADING
 from .options import DataOptions
 from .prepare import prepare
+from .seeded_split import describe
 
 
 def current_copy(ann_file: str, source: Mapping, classes: Sequence[str], loading: Mapping = STOCK_LOADING) -> str:
@@ -46,7 +47,10 @@ def released_source(ann_file: str, root: str | None = None) -> dict | None:
     root = root or entry['root']
     named = re.findall('^  (train|val) from (.*)$', entry['summary'], re.MULTILINE)
     files = {split: file.replace(entry['root'], root, 1) for split, file in named}
-    return stored_source(root, files, DataOptions(holdout='val' not in files))
+    if 'val' in files:
+        return stored_source(root, files, DataOptions())
+    held = _fields(Path(ann_file).with_name('val.json'), 'images', 'file_name')
+    return stored_source(root, files, DataOptions(holdout=True, held_out=describe(name for (name,) in held)))
 
 
 def stored_source(root: str, files: Mapping[str, str], options: DataOptions) -> dict:

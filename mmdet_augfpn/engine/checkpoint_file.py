@@ -18,9 +18,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine import Config
 from mmengine.runner import CheckpointLoader
 
 from ..compat.safe_loading import load_safely
+from ..config.dataset import data_source
 from ..config.text import parse_config_text
 from ..files import write_whole
 
@@ -63,6 +65,11 @@ class Checkpoint:
         except ValueError as error:
             raise ValueError(f'The config in {self.name} cannot be read: {error}.') from None
         return settings if isinstance(settings.get('model'), dict) else None
+
+    @property
+    def data_source(self) -> dict:
+        """The arguments that --data had in its training; empty if that was not used."""
+        return data_source(Config(self.config)) or {}
 
 
 def read_checkpoint(source: str | Path) -> Checkpoint:

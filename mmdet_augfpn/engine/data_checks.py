@@ -8,6 +8,7 @@ from mmengine import Config, print_log
 from mmengine.runner import Runner
 
 from ..config.walking import innermost_dataset, sections
+from ..data.cache import is_cached
 from ..files import refuse_existing
 
 _NO_IMAGES = (
@@ -24,6 +25,8 @@ def check_data_is_there(cfg: Config, split: str) -> None:
         raise ValueError(f"{split}_dataloader's metainfo has CLASSES, which MMDetection 3 ignores. Call it classes.")
     if (file := dataset.get('ann_file', '')) is None:
         raise ValueError('The data has a validation file only. Name a file to train on with --train-ann.')
+    if 'source' in dataset and is_cached(file):  # it is made again from the user's folder
+        return
     path = os.path.join(dataset.get('data_root') or '', file)
     if '://' not in path and not dataset.get('backend_args') and not os.path.exists(path or '.'):
         raise FileNotFoundError(

@@ -1,6 +1,7 @@
 """The folder of a training run. One run owns it, and one process at a time holds its lock."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,10 +33,10 @@ class RunFolder:
         return (RunFolder(path, self.hook) for path in numbered(self.path))
 
     def existing_siblings(self) -> list['RunFolder']:
+        """This folder and its numbered siblings, but not the default folder of a config that is called NAME_2.py."""
         path = self.path.absolute()
-        pattern = re.compile(re.escape(path.name) + r'(_\d+)?')
-        names = [other.name for other in path.parent.glob('*') if pattern.fullmatch(other.name)]
-        return [RunFolder(self.path if name == path.name else path.with_name(name), self.hook) for name in names]
+        others = [other for other in path.parent.glob('*') if re.fullmatch(rf'{re.escape(path.name)}_\d+', other.name)]
+        return [self, *(RunFolder(other, self.hook) for other in others if not (other / f'{other.name}.py').exists())]
 
     @property
     def checkpoint_folder(self) -> Path:
@@ -51,13 +52,23 @@ class RunFolder:
 
     def latest_checkpoint(self) -> Path | str | None:
         """`last_checkpoint` holds a full path, of which only the name is still true once the folder has moved."""
-        pointer = self.path / 'last_checkpoint'
-        named = pointer.read_text(errors='replace').strip() if pointer.is_file() else ''
+        named = self._pointer()
         if '://' in named:
             return named
         if named and (path := self.checkpoint_folder / file_name(named)).is_file():
             return path
         return max(self._checkpoints(), key=lambda path: list(map(int, re.findall(r'\d+', path.name))), default=None)
+
+    def moved_along(self, path: str) -> str:
+        """Where `path` is now, if it was copied or moved together with this folder."""
+        before = os.path.dirname(self._pointer())
+        if not os.path.isabs(before):
+            return path
+        return os.path.abspath(self.checkpoint_folder / os.path.relpath(path, before))
+
+    def _pointer(self) -> str:
+        pointer = self.path / 'last_checkpoint'
+        return pointer.read_text(errors='replace').strip() if pointer.is_file() else ''
 
     def _checkpoints(self) -> list[Path]:
         templates = filter(None, ('epoch_{}.pth', 'iter_{}.pth', self.hook.get('filename_tmpl')))

@@ -1,15 +1,17 @@
 """Goes on with a run from its checkpoint, under a config that may have grown longer."""
 
-from typing import Any
+from collections.abc import Collection
 
 from mmengine import Config
 from mmengine.hooks import Hook
+from mmengine.optim import OptimWrapperDict
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
-from ..config.dataset import data_source, use_dataset
+from ..config.dataset import source_to_follow, use_dataset
 from ..config.meaning import contradictions
 from ..config.walking import differing_keys, leaves
 from .checkpoint_file import Checkpoint
+from .same_run import MIXED_PRECISION
 from .schedule import Length, fast_forward, stretched
 
 
@@ -31,18 +33,33 @@ def refuse_another_run(checkpoint: Checkpoint, cfg: Config, classes: tuple[str, 
             raise ValueError(f'This is not the run of {checkpoint.name}: {"; ".join(found[:5])}. {start_anew}')
 
 
+def refuse_unasked_shortening(checkpoint: Checkpoint, cfg: Config, options: Collection[str]) -> None:
+    """The likeliest cause is an option that was given when the run began, and forgotten now."""
+    before = (checkpoint.config or {}).get('train_cfg') or {}
+    for unit in ('max_epochs', 'max_iters'):
+        key, length = f'train_cfg.{unit}', cfg.train_cfg.get(unit)
+        if length and length < (before.get(unit) or 0) and key not in options:
+            raise ValueError(
+                f'The run of {checkpoint.name} has {unit}={before[unit]}, and this config only {length}. '
+                f'Say which you mean with --cfg-options {key}=N.'
+            )
+
+
 def with_the_same_split(cfg: Config, checkpoint: Checkpoint) -> Config:
     """Drawn anew from more images, a seeded validation split would hold some that the run has trained on."""
-    source, before = data_source(cfg) or {}, data_source(Config(checkpoint.config)) or {}
+    source, before = source_to_follow(cfg) or {}, checkpoint.data_source
     if source.get('held_out') and before.get('held_out') not in (None, source['held_out']):
         return use_dataset(cfg, **source | dict(held_out=before['held_out']))
     return cfg
 
 
 def keep_lr_scaling(cfg: Config, checkpoint: Checkpoint) -> None:
-    """A run that began with an unscaled learning rate keeps it, whatever the zoo's default has become."""
-    if checkpoint.config and cfg.get('auto_scale_lr'):
-        began = checkpoint.config.get('auto_scale_lr') or {}
+    """An unchanged rate stays scaled as the run began: by a flag that is not repeated, or before the zoo scaled."""
+    stored = checkpoint.config or {}
+    began, key = stored.get('auto_scale_lr') or {}, 'optimizer.lr'
+    is_same_rate = leaves(stored.get('optim_wrapper')).get(key) == leaves(cfg.optim_wrapper).get(key)
+    was_scaled_by_default = began.get('enable') and began.get('base_lr')
+    if cfg.get('auto_scale_lr') and is_same_rate and not was_scaled_by_default:
         cfg.auto_scale_lr.enable = bool(began.get('enable'))
 
 
@@ -76,7 +93,9 @@ class ResumeHook(Hook):
                 checkpoint['meta']['iter'] = checkpoint['meta']['epoch'] * len(runner.train_dataloader)
 
     def before_train(self, runner: Runner) -> None:
-        if self.is_laid_out_again:
+        if runner.iter >= runner.max_iters:
+            runner.logger.info('This run is at its end. To train on, raise its length in train_cfg.')
+        elif self.is_laid_out_again:
             for group, fresh in zip(_parameter_groups(runner), self.fresh_groups):
                 group.update(fresh)
             fast_forward(runner)
@@ -85,12 +104,12 @@ class ResumeHook(Hook):
 
 def _rates(cfg: dict) -> dict:
     """All that decides the optimiser's settings before any schedule. Mixed precision does not."""
-    settings = leaves(cfg.get('optim_wrapper')) | leaves(cfg.get('auto_scale_lr'), 'scaling')
-    ignored = ('type', 'loss_scale', 'dtype', 'scaling.base_lr')
+    settings = leaves({key: cfg.get(key) for key in ('optim_wrapper', 'auto_scale_lr')})
+    ignored = (*MIXED_PRECISION, 'auto_scale_lr.base_lr')
     return {key: value for key, value in settings.items() if key not in ignored and not key.endswith('_scope_')}
 
 
 def _parameter_groups(runner: Runner) -> list[dict]:
-    wrapper: Any = runner.optim_wrapper
-    wrappers = wrapper.values() if hasattr(wrapper, 'values') else [wrapper]
+    wrapper = runner.optim_wrapper
+    wrappers = wrapper.values() if isinstance(wrapper, OptimWrapperDict) else [wrapper]
     return [group for one in wrappers for group in one.param_groups]

@@ -16,7 +16,7 @@ from torch import nn
 from ..config.finding import config_errors, load_config
 from ..config.padding import evaluate_one_image_at_a_time
 from ..config.walking import type_of
-from ..files import numbered
+from ..files import new_folder, numbered
 from ..models.fpn_start import complete_weights
 from ..models.precision import keep_boxes_in_float32
 from .checkpoint_file import Checkpoint, read_checkpoint
@@ -43,14 +43,10 @@ class CarefulRunner(Runner):
         self._timestamp = names[0]
 
     def _new_log_folder(self) -> str:
-        folders = (folder for folder in numbered(Path(self.work_dir, self.timestamp)) if folder.name not in _timestamps)
-        while True:
-            try:
-                (folder := next(folders)).mkdir()
-            except FileExistsError:
-                continue
-            _timestamps.add(folder.name)
-            return folder.name
+        stamps = (path for path in numbered(Path(self.work_dir, self.timestamp)) if path.name not in _timestamps)
+        folder = new_folder(next(stamps))
+        _timestamps.add(folder.name)
+        return folder.name
 
     def close_log(self) -> None:
         """Its logger stays MMEngine's current one, and would write what the process does next into this run's log."""

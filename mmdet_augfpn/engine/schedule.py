@@ -42,9 +42,9 @@ class FitWarmupHook(Hook):
     def before_train(self, runner: Runner) -> None:
         steps = max(2, round(self.max_share * runner.max_iters))  # the second step is the first at the full rate
         for scheduler in _built_schedulers(runner):
-            is_warmup = isinstance(scheduler, LinearLR | ConstantLR) and not scheduler.by_epoch and not scheduler.begin
-            is_rising = getattr(scheduler, 'start_factor', 0) < getattr(scheduler, 'end_factor', 1)
-            if is_warmup and is_rising and scheduler.last_step == 0 and scheduler.end > steps:
+            is_fresh = scheduler.last_step == 0  # and not restored part of the way up
+            is_ramp = isinstance(scheduler, LinearLR | ConstantLR) and not scheduler.by_epoch
+            if is_ramp and is_fresh and _rises_from_the_start(vars(scheduler)) and scheduler.end > steps:
                 runner.logger.info(f'The warm-up takes {steps} steps instead of {scheduler.end}, to fit this run.')
                 scheduler.end, scheduler.total_iters = steps, steps - 1
 
@@ -65,9 +65,12 @@ def stretched(schedulers: Any, planned: Length, length: Length) -> Any:
 
 
 def _is_warmup(section: dict) -> bool:
-    rises = section.get('start_factor', 0) < section.get('end_factor', 1)
-    name = type_of(section)
-    return not section.get('begin') and rises and any(word in name for word in ('Linear', 'Constant', 'Warmup'))
+    is_ramp = any(word in type_of(section) for word in ('Linear', 'Constant', 'Warmup'))
+    return is_ramp and _rises_from_the_start(section)
+
+
+def _rises_from_the_start(ramp: dict) -> bool:
+    return not ramp.get('begin') and ramp.get('start_factor', 0) < ramp.get('end_factor', 1)
 
 
 def _last_position(section: dict) -> int:

@@ -1,9 +1,9 @@
 """One training run, from finding its folder to its last checkpoint."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from mmengine import Config
 from mmengine.dist import broadcast_object_list, is_main_process
@@ -20,11 +20,18 @@ from .data_checks import check_data_is_there, refuse_existing_results, training_
 from .devices import join_ranks
 from .folder import RunFolder
 from .placing import Place, take_place
-from .resuming import ResumeHook, keep_lr_scaling, refuse_another_run, with_the_same_split
+from .resuming import ResumeHook, keep_lr_scaling, refuse_another_run, refuse_unasked_shortening, with_the_same_split
 from .runner import CarefulRunner, build_runner
+from .same_run import other_settings
 from .schedule import choose_lr_scaling
 
 T = TypeVar('T')
+
+
+class Origin(NamedTuple):
+    as_written: Config
+    options: Collection[str]
+    """The keys that were set on the command line."""
 
 
 class _RunHook(Hook):
@@ -47,7 +54,7 @@ def train(
     resume: bool | str = False,
     *,
     scale_lr: bool = False,
-    as_written: Config | None = None,
+    origin: Origin | None = None,
     hooks: Sequence[Hook] = (),
 ) -> Runner:
     """Trains in a folder that no other run has, or goes on with a run. Returns the runner, with its `work_dir`.
@@ -56,7 +63,7 @@ def train(
         work_dir: Refused if another run has it. By default the config's, or a numbered sibling of that.
         resume: True for the latest checkpoint of this run, if there is one; or the path of a checkpoint.
         scale_lr: Scale the learning rate to the batch, whatever the config says.
-        as_written: The config before options and data changed it.
+        origin: What `cfg` was made from, if options or data have changed it.
     """
     cfg = load_config(cfg)
     if not resume and cfg.get('resume'):  # MMEngine's way to say it
@@ -68,7 +75,7 @@ def train(
         if is_main_process():
             print(_announcement(place, resume), flush=True)
         cfg.work_dir, cfg.resume = str(place.folder.path), False
-        runner = _ready_runner(cfg, place, scale_lr, describe_test_settings(as_written or cfg))
+        runner = _ready_runner(cfg, place, scale_lr, origin or Origin(cfg, ()))
         locks.callback(runner.close_log)
         for hook in hooks:
             runner.register_hook(hook)
@@ -84,13 +91,15 @@ def _announcement(place: Place, resume: bool | str) -> str:
     return f'Training in {place.folder.path}.'
 
 
-def _ready_runner(cfg: Config, place: Place, scale_lr: bool, written: str) -> CarefulRunner:
+def _ready_runner(cfg: Config, place: Place, scale_lr: bool, origin: Origin) -> CarefulRunner:
     checkpoint = read_checkpoint(place.resume_from) if place.resume_from else None
-    if checkpoint:
-        cfg = with_the_same_split(cfg, checkpoint)
+    written = describe_test_settings(origin.as_written)
     choose_lr_scaling(cfg, scale_lr)
-    if checkpoint and not scale_lr:
-        keep_lr_scaling(cfg, checkpoint)
+    if checkpoint:
+        refuse_unasked_shortening(checkpoint, cfg, origin.options)
+        cfg = with_the_same_split(cfg, checkpoint)
+        if not scale_lr:
+            keep_lr_scaling(cfg, checkpoint)
     live = load_config(cfg)
     if checkpoint:
         live.resume, live.load_from = True, checkpoint.name
@@ -102,9 +111,12 @@ def _ready_runner(cfg: Config, place: Place, scale_lr: bool, written: str) -> Ca
     runner.cfg = cfg  # what is stored says how to train, and not that this sitting resumes
     with config_errors(cfg.filename):
         classes = getattr(training_set(runner), 'metainfo', {}).get('classes')
+        runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
     planned = runner.max_epochs, runner.max_iters
     if checkpoint:
         refuse_another_run(checkpoint, cfg, tuple(classes) if isinstance(classes, list | tuple) else None)
+        if checkpoint.config and (changed := other_settings(cfg.to_dict() | dict(resume=True), checkpoint.config)):
+            runner.logger.warning(f'The run goes on with another {", ".join(changed)}.')
         resume_hook = ResumeHook(runner, checkpoint)
         runner.register_hook(resume_hook)
         runner.opened, planned = checkpoint, resume_hook.planned

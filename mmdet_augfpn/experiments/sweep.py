@@ -3,11 +3,11 @@
 import json
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from copy import deepcopy
 from io import StringIO
 from pathlib import Path
-from typing import Any
 
 import torch
 from mmdet.registry import MODELS
@@ -61,7 +61,7 @@ def sweep(pattern: str, out: Path) -> list[dict]:
     return records
 
 
-def _error(action: Any, cfg: Config) -> str | None:
+def _error(action: Callable[[Config], object], cfg: Config) -> str | None:
     try:
         action(cfg)
     except Exception as error:  # any failure is a result here
@@ -100,7 +100,7 @@ def step(cfg: Config) -> None:
             section['num'] = 16
         if section.get('max_per_img', 0) > 20 and 'num_proposals' not in (cfg.model.get('rpn_head') or ()):
             section['max_per_img'] = 20
-    model: Any = revert_sync_batchnorm(_build(cfg, 'cpu'))
+    model = revert_sync_batchnorm(_build(cfg, 'cpu'))
     semantic = any('semantic' in path for path, _ in sections(cfg.model))
     side = 288 if 'DDOD' in _kind(cfg) else 128  # its deformable convolution needs 3x3 cells on every level
     shapes = [[3, side, side]] * 2

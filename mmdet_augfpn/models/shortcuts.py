@@ -12,14 +12,14 @@ from ..ops import is_being_traced
 
 
 def may_take_shortcuts(module: nn.Module, *containers: type) -> bool:
-    """Whether `module` holds only torch's own layers and `containers`, and nothing watches any of them."""
-    if is_being_traced() or _has_global_hooks():
+    """Whether `module` holds only torch's own layers and `containers`, and nothing watches it or them."""
+    if is_being_traced() or _has_global_hooks() or _is_watched(module):
         return False
     layers = (layer for layer in module.modules() if layer is not module)
-    return all(_is_known(type(layer), containers) and not is_watched(layer) for layer in layers)
+    return all(_is_known(type(layer), containers) and not _is_watched(layer) for layer in layers)
 
 
-def is_watched(module: nn.Module) -> bool:
+def _is_watched(module: nn.Module) -> bool:
     """Whether `module` itself has a hook, or a `forward` that was wrapped, as by activation checkpointing."""
     hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
     attributes = vars(module)

@@ -12,6 +12,7 @@ from ..config.finding import is_ready_made
 from ..config.registered import own_types
 from ..config.swap import swap_with_report
 from ..config.swap_report import Report
+from ..config.walking import innermost_dataset, pipeline_of
 from ..engine import Checkpoint, read_checkpoint
 from ..engine.checkpoint_file import write_checkpoint
 from ..files import refuse_existing
@@ -34,9 +35,14 @@ def upgrade(
         cfg = load_config(_recipe_around(cfg, config, source), options)
         model.train_cfg = model.get('train_cfg') or cfg.model.get('train_cfg')
     cfg.model, cfg.load_from = model, str(weights_file)
+    own = set(own_types(cfg))
     cfg, report = swap_with_report(cfg, parts)
+    if replaced := own - set(own_types(cfg)):
+        raise ValueError(f'{", ".join(sorted(replaced))} is a class of your own, which an upgrade would replace.')
     upgraded = build_detector(cfg, source)  # the new parts start from the FPN as they load
-    _save(upgraded, upgraded.state_dict(), weights_file, {})
+    if hasattr(upgraded, 'aux_bbox_head') and not any(map(is_auxiliary, source.weights)):
+        upgraded.aux_bbox_head.init_weights()  # a one-stage detector has no head to copy
+    _save(upgraded, upgraded.state_dict(), weights_file, source)
     try:
         write_override(config_file, config, cfg, report.left)
     except BaseException:
@@ -63,9 +69,20 @@ def export(cfg: Config, checkpoint: Checkpoint, out: Path) -> None:
     weights = model.state_dict()
     for name in list(filter(is_auxiliary, weights)):
         del weights[name]
-    _save(model, weights, out, dict(written=checkpoint.stamp.get('written', '')))
+    _save(model, weights, out, checkpoint)
 
 
-def _save(model: Any, weights: dict, path: Path, stamp: dict) -> None:
-    stamp = stamp | dict(own_types=own_types(model.cfg))
-    write_checkpoint(path, weights, dict(dataset_meta=model.dataset_meta, cfg=model.cfg.pretty_text, augfpn=stamp))
+def _save(model: Any, weights: dict, path: Path, source: Checkpoint) -> None:
+    cfg = _on_the_data_of(source, model.cfg)
+    stamp = dict(written=source.stamp.get('written', ''), own_types=own_types(cfg))
+    write_checkpoint(path, weights, dict(dataset_meta=model.dataset_meta, cfg=cfg.pretty_text, augfpn=stamp))
+
+
+def _on_the_data_of(source: Checkpoint, cfg: Config) -> Config:
+    """A user's config file does not know of the --data that its checkpoint was trained with."""
+    cfg, pipeline = load_config(cfg), pipeline_of(cfg, 'test')
+    if pipeline and source.data_source:
+        with suppress(NeedsConfig):
+            cfg.update(stored_sections(source, 'test_dataloader', 'test_evaluator'))
+            innermost_dataset(cfg.test_dataloader).pipeline = pipeline
+    return cfg

@@ -13,7 +13,7 @@ from torch import nn
 from ..config import load_config
 from ..config.dataset import set_num_classes
 from ..config.finding import config_errors
-from ..config.walking import drop_pretrained_weights, innermost_dataset, pipeline_of
+from ..config.walking import drop_pretrained_weights, innermost_dataset, pipeline_of, sections
 from ..engine import Checkpoint, device, read_checkpoint
 from .model_config import config_for
 
@@ -68,15 +68,16 @@ def _classes_of_the_test_set(cfg: Config) -> tuple[str, ...]:
     dataset = innermost_dataset(cfg.test_dataloader) if cfg.get('test_dataloader') else {}
     if 'type' not in dataset:
         raise ValueError('Neither the checkpoint nor the config names the classes.')
-    return DATASETS.build(dict(dataset, lazy_init=True)).metainfo['classes']
+    names = DATASETS.build(dict(dataset, lazy_init=True)).metainfo['classes']
+    outputs = max(section.get('num_classes', 0) for _, section in sections(cfg.model))
+    if 0 < outputs < len(names):  # these are the data set's default names, such as COCO's, and not the model's
+        return tuple(map(str, range(outputs)))
+    return names
 
 
 def _loaded(cfg: Config, checkpoint: Checkpoint) -> Any:
     with config_errors(cfg.filename):
         model = revert_sync_batchnorm(MODELS.build(deepcopy(cfg.model)))
-    for name, module in model.named_children():
-        if name in ('neck', 'aux_bbox_head') and hasattr(module, 'init_weights'):  # may have parts that are new
-            module.init_weights()
     load_whole(model, checkpoint)
     model.cfg = cfg
     return model

@@ -1,18 +1,20 @@
 """The config under which a checkpoint is run. The checkpoint says what its weights mean; the user, how to test."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mmengine import Config
 
 from ..config import load_config, swap_in_augfpn
-from ..config.dataset import data_source, set_num_classes
+from ..config.dataset import CLASS_COUNTS, set_num_classes
 from ..config.finding import is_ready_made
 from ..config.inference_settings import keep_trained_test_settings
-from ..config.meaning import CLASS_COUNTS, Contradiction, contradictions
-from ..config.walking import innermost_dataset
+from ..config.meaning import Contradiction, contradictions
+from ..config.registered import own_types
+from ..config.walking import innermost_dataset, pipeline_of, sections, type_of
 from ..engine import Checkpoint
-from .stored_config import stored_config
+from .stored_config import NeedsConfig, stored_config
 
 
 def config_for(
@@ -40,9 +42,9 @@ def config_for(
         cfg = load_config(config, options)
         return swap_in_augfpn(cfg) if swap else cfg
 
-    if config is None or is_ready_made(config):
+    if config is None:
         cfg = stored_config(checkpoint, needs_data)
-    else:
+    elif (cfg := _in_place_of(config, checkpoint, needs_data)) is None:
         cfg = swap_in_augfpn(config) if swap else load_config(config)
         keep_trained_test_settings(cfg, checkpoint.stamp.get('written', ''), stored)
     in_the_file = _declared_classes(cfg)
@@ -53,11 +55,27 @@ def config_for(
 
     found = contradictions(cfg, stored)
     declared = _declared_classes(cfg)
-    came_with_data = declared == in_the_file and data_source(Config(stored)) is not None
+    came_with_data = declared == in_the_file and checkpoint.data_source
     if declared and not came_with_data:
         found += class_contradictions(declared, checkpoint)
     refuse_contradictions(found, checkpoint)
+    if missing := set(checkpoint.stamp.get('own_types', ())) & _type_names(cfg) - set(own_types(cfg)):
+        raise ValueError(
+            f'{checkpoint.name} was trained with your own {", ".join(sorted(missing))}, which this config does not '
+            'import. Pass the config that it was trained with.'
+        )
     return cfg
+
+
+def _type_names(cfg: Config) -> set[str]:
+    return {type_of(section) for _, section in sections([cfg.model, pipeline_of(cfg, 'test')])}
+
+
+def _in_place_of(config: Config | str | Path, checkpoint: Checkpoint, needs_data: bool) -> Config | None:
+    """The checkpoint's own config, if `config` is a ready-made one and is not needed."""
+    with suppress(NeedsConfig):
+        return stored_config(checkpoint, needs_data) if is_ready_made(config) else None
+    return None
 
 
 def _declared_classes(cfg: Config) -> Sequence[str] | None:

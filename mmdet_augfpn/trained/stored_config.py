@@ -4,8 +4,10 @@ MMEngine's registries import any name that they do not know, and mmcv evaluates 
 that are needed are taken, and each name in them has to be one that is registered already.
 """
 
+import os
 import re
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 from mmengine import Config
@@ -14,27 +16,25 @@ from mmengine.registry import Registry
 from ..config import load_config
 from ..config.finding import import_plugin
 from ..config.registered import DATA_REGISTRIES, MODEL_REGISTRIES, is_stock, registered
-from ..config.text import Code, TextConfig
+from ..config.text import TextConfig
 from ..config.walking import drop_pretrained_weights, pipeline_of
 from ..engine import Checkpoint
 
-_NAME_A_CLASS = ('type', 'resize_type', 'conv_type', 'padding_mode')
+_NAME_A_CLASS = ('type', 'resize_type', 'conv_type')
 _LEFT_OUT = (
     *('init_cfg', 'backend_args', 'file_client_args'),  # these fetch from elsewhere
     *('outfile_prefix', 'format_only', 'collect_dir'),  # these write where they say
 )
-_OUTSIDE_THE_REGISTRIES = {
-    'nms.type': 'nms|soft_nms',
-    'nms_cfg.type': 'nms|soft_nms',
-    'roi_layer.type': '(Simple)?RoIAlign|RoIPool|(Modulated)?DeformRoIPool(Pack)?',
-    'padding_mode': 'zeros|circular|reflect|replicate|constant|edge|symmetric',
+_ONLY_VALUES = {
+    r'(nms|nms_cfg|dqs_cfg)\.type': 'nms|soft_nms',  # evaluated
     'warp_mode': r'cv2\.MOTION_[A-Z]+',
-    'teacher_config': '',  # the path of a Python file
-    'out_file_path': '',
-    'output_dir': '',
-    'outfile_path': '',
+    r'roi_layer\.type': '(Simple)?RoIAlign|RoIPool|(Modulated)?DeformRoIPool(Pack)?',  # outside the registries
+    r'(\w+_trans|adapt_cfg)\.type': 'conv|interpolation_conv|last_conv|dilation|offset',
+    'padding_mode': 'zeros|circular|reflect|replicate|constant|edge|symmetric',
+    r'\w+_file': r'(?i)(.*\.(json|jsonl|txt|csv|odgt))?',  # other formats may be unpickled
+    'checkpoint|teacher_config|out_file_path|output_dir|outfile_path': '',  # run, unpickled or written to
 }
-"""By the ending of their keys: the only values allowed for strings that are evaluated, looked up or written to."""
+"""For keys that end in a pattern, the only strings allowed."""
 
 
 class NeedsConfig(ValueError):
@@ -50,8 +50,8 @@ def stored_config(checkpoint: Checkpoint, needs_data: bool = False) -> Config:
     stored = checkpoint.config or {}
     cfg = TextConfig(load_config('mmdet::_base_/default_runtime.py').to_dict())
     _Checker(checkpoint, ()).check_scope(stored.get('default_scope'), 'default_scope')
-    cfg.model = _Checker(checkpoint, MODEL_REGISTRIES).checked(stored['model'], 'model')
-    drop_pretrained_weights(cfg.model)
+    drop_pretrained_weights(model := deepcopy(stored['model']))
+    cfg.model = _Checker(checkpoint, MODEL_REGISTRIES).checked(model, 'model')
     import_plugin(cfg)
     if not (pipeline := pipeline_of(stored, 'test')):
         return cfg
@@ -80,14 +80,14 @@ class _Checker:
 
     def checked(self, node: Any, path: str) -> Any:
         """A copy of `node` that is safe to build."""
-        if isinstance(node, Code):
-            raise self._refusal(path, 'code')
+        if node is None or isinstance(node, int | float):
+            return node
         if isinstance(node, list | tuple):
             return type(node)(self.checked(item, f'{path}.{index}') for index, item in enumerate(node))
         if isinstance(node, str):
             return self._checked_string(node, path)
         if not isinstance(node, dict):
-            return node
+            raise self._refusal(path, 'code')
         self.check_scope(node.get('_scope_'), path)
         section: dict = {}
         for key, value in node.items():
@@ -104,19 +104,22 @@ class _Checker:
             raise self._refusal(path, f'the scope {scope!r}')
 
     def _checked_string(self, text: str, path: str) -> str | type:
-        allowed = [pattern for ending, pattern in _OUTSIDE_THE_REGISTRIES.items() if path.endswith(f'.{ending}')]
-        if allowed and re.fullmatch(allowed[0], text):
-            return text
-        if path.rpartition('.')[2] in _NAME_A_CLASS and not path.endswith('nms.type'):
+        for ending, values in _ONLY_VALUES.items():
+            if re.search(rf'\.({ending})$', path):
+                if not re.fullmatch(values, text) or '://' in text:
+                    raise self._refusal(path, repr(text))
+                return text
+        if path.rpartition('.')[2] in _NAME_A_CLASS:
             return self._checked_name(text, path)
-        if allowed or (path.endswith('_file') and text.lower().endswith(('.pkl', '.pickle'))):
+        is_a_word = re.fullmatch(r'[\w.+\- ]*', text) and not os.path.isfile(text)
+        if '://' in text or (path.startswith(('model.', 'tta_model.')) and not is_a_word):  # a model reads no file
             raise self._refusal(path, repr(text))
         return text
 
     def _checked_name(self, name: str, path: str) -> str | type:
         kind = registered(name, self.registries)
         if kind is None or (is_stock(kind) and name in self.checkpoint.stamp.get('own_types', ())):
-            raise self._refusal(path, f'{name!r}, which is not registered')
+            raise self._refusal(path, f'{name!r}, a class that is not registered here')
         return kind if '.' in name else name  # given a dotted name, MMEngine would import its first part
 
     def _refusal(self, path: str, what: str) -> NeedsConfig:

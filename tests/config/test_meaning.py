@@ -44,6 +44,8 @@ def test_spelling_speed_training_and_test_time_settings_have_none():
         'model.roi_head.aux_loss_weight': 1,
         'model.roi_head.bbox_head.loss_bbox': dict(type='SmoothL1Loss'),
         'model.backbone': dict(type='mmdet.models.ResNet', frozen_stages=-1, init_cfg=None),
+        'model.rpn_head.loss_cls': dict(type='FocalLoss', gamma=3),
+        'model.backbone.norm_cfg.type': 'SyncBN',
         'model.train_cfg': None,
         'model.test_cfg.rcnn.score_thr': 0.5,
         'test_dataloader.dataset.pipeline.1.scale': (64, 64),

@@ -1,4 +1,6 @@
+from contextlib import nullcontext
 from copy import deepcopy
+from functools import partial
 
 import pytest
 from helpers import CASCADE, FASTER, MASK, RETINA, batch, build, tiny, tiny_file, total
@@ -99,3 +101,34 @@ def test_users_text_stays_text(tmp_path):
 def test_a_sample_of_the_sweep(pattern, tmp_path):
     [record] = sweep(pattern, tmp_path)
     assert 'ran' in record and record['outcome'] == ('neck at least' if 'double' in pattern else 'all parts')
+
+
+@pytest.mark.parametrize(
+    'name, options, reason',
+    [
+        ('mmdet::groie/faste-rcnn_r50_fpn_groie_1x_coco.py', {}, 'its own way to combine levels'),
+        (FASTER, {'model.roi_head.bbox_roi_extractor.roi_layer.pool_mode': 'max'}, 'Selection needs average'),
+        (FASTER, {'model.roi_head.bbox_roi_extractor.roi_layer.type': 'RoIPool'}, 'Supervision needs average'),
+        (FASTER, {'model.roi_head.bbox_roi_extractor.featmap_strides': [4]}, 'it reads one level'),
+        ('mmdet::soft_teacher/soft-teacher_faster-rcnn_r50-caffe_fpn_180k_semi-0.1-coco.py', {}, 'losses itself'),
+        ('mmdet::solo/solo_r50_fpn_1x_coco.py', {}, 'SOLO has its own loss'),
+    ],
+)
+def test_a_part_that_does_not_fit_is_left(name, options, reason):
+    report = swap_with_report(load_config(name, options))[1]
+    assert any(reason in line for line in report.left) and not report.applied >= {'srs', 'cs'}
+
+
+@pytest.mark.parametrize('breaks', ['_build', 'step'])
+@pytest.mark.parametrize('stock_too', [False, True])
+def test_the_sweep_blames_the_swap_only_if_the_stock_config_works(breaks, stock_too, here, monkeypatch, capsys):
+    def attempt(name, cfg):
+        if name == breaks and (stock_too or cfg.model.neck.type == 'AugFPN'):
+            raise RuntimeError('planted')
+
+    for name in '_build', 'step':
+        monkeypatch.setattr(f'mmdet_augfpn.experiments.sweep.{name}', partial(attempt, name))
+    with nullcontext() if stock_too else pytest.raises(SystemExit, match='The swap breaks atss/atss_r18'):
+        main(['sweep', 'atss/atss_r18*'])
+    built = '| atss | 1 |  |  |  |' if breaks == 'step' else '| atss |  |  | 1 |  |'
+    assert (built if stock_too else '| atss |  |  |  | 1 |') in capsys.readouterr().out

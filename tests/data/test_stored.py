@@ -12,6 +12,7 @@ from mmengine import Config
 
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.config.dataset import data_source
+from mmdet_augfpn.data.seeded_split import hold_out
 
 BASE = small_config()
 MOVED = first('annotations', bbox=[1, 2, 30, 40])
@@ -192,10 +193,11 @@ def test_a_released_config_is_migrated(cache_deleted, data, tmp_path):
     assert scored_boxes(use_dataset(cfg, **data_source(cfg)))[0] == [1, 2, 30, 40]
 
 
-def test_a_released_seeded_split_stays_one(data):
-    assert data_source(as_released(data, seeded=True)) == dict(
-        root=str(data), train_ann='train.json', val_ann=None, holdout=True
-    )
+def test_a_released_seeded_split_keeps_its_images(data):
+    source = data_source(as_released(data, seeded=True))
+    files = [f'images/p{number}.jpg' for number in range(1, 30)]
+    assert hold_out(files, source.pop('held_out'), data) == {'images/p4.jpg', 'images/p5.jpg'}
+    assert source == dict(root=str(data), train_ann='train.json', val_ann=None, holdout=True)
 
 
 def test_a_released_config_under_stock_tools_follows_or_refuses(data):

@@ -81,6 +81,8 @@ def test_a_copy_replaces_its_own_best_and_not_the_originals(scored):
     train(load_config(cfg, {'train_cfg.max_epochs': 2}), 'copy', resume=True, hooks=[scoring(**scores)])
     assert contents('run') == before
     assert checkpoints('copy') == ['best_a_epoch_2.pth', 'best_b_epoch_1.pth', 'epoch_2.pth']
+    remembered = torch.load('copy/epoch_2.pth')['message_hub']['runtime_info']['best_ckpt_b']
+    assert Path(remembered) == Path('copy/best_b_epoch_1.pth').absolute()
 
 
 @pytest.mark.parametrize('when, message', [('before_train_iter', 'loss is not'), ('after_train_iter', 'weights')])

@@ -1,5 +1,6 @@
 """A run owns its folder."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from commands import NO_VALIDATION, augfpn, checkpoints, contents, edit_json, tr
 from mmdet.registry import DATASETS
 from mmengine import Config
 
+from mmdet_augfpn.config import load_config
 from mmdet_augfpn.data.shapes import write_shapes
 from mmdet_augfpn.engine.folder import RunFolder
 
@@ -163,3 +165,63 @@ def test_a_resumed_run_validates_on_the_images_that_it_held_out(mine):
         train_set, val_set = (DATASETS.build(stored[f'{split}_dataloader'].dataset) for split in ('train', 'val'))
         held.append([val_set.get_data_info(index)['img_path'] for index in range(len(val_set))])
     assert held[0] == held[1] and len(train_set) == 11
+    augfpn('test', mine, 'work_dirs/tiny/epoch_2.pth', '--data', shutil.copytree('data', 'copy'), '--out', 'found.pkl')
+    scored = [found['img_path'] for found in pickle.loads(Path('found.pkl').read_bytes())]
+    assert [Path(path).name for path in scored] == [Path(path).name for path in held[0]]
+
+
+def test_resume_leaves_the_run_of_a_config_with_a_numbered_name_alone(mine, shapes):
+    shutil.copy(mine, 'tiny_2.py')
+    for config in mine, 'tiny_2.py':
+        train(config, shapes, options=NO_VALIDATION)
+    other = contents('work_dirs/tiny_2')
+    train(mine, shapes, '--resume', epochs=2, options=NO_VALIDATION)
+    assert contents('work_dirs/tiny_2') == other and checkpoints('work_dirs/tiny')[-1] == 'epoch_2.pth'
+    for option in 'param_scheduler.0.end=9', 'optim_wrapper.accumulative_counts=2', 'load_from=start.pth':
+        with pytest.raises(SystemExit, match=f'another {option.partition("=")[0]}'):
+            train(mine, shapes, '--resume', epochs=2, options=[option])
+    with pytest.raises(SystemExit, match='max_epochs=2, and this config only 1'):
+        augfpn('train', mine, '--data', shapes, '--resume')
+
+
+def test_a_copy_of_a_whole_project_resumes_its_own_run(mine, shapes, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(shapes, Path('first/data')).parent)
+    train(f'../{mine}', 'data', options=NO_VALIDATION)
+    monkeypatch.chdir(shutil.copytree('.', '../second'))
+    for _ in range(2):
+        train(f'../{mine}', 'data', '--resume', epochs=2, options=NO_VALIDATION)
+    assert checkpoints('work_dirs/tiny') == ['epoch_1.pth', 'epoch_2.pth']
+    assert checkpoints('../first/work_dirs/tiny') == ['epoch_1.pth'] and 'at its end' in capsys.readouterr().out
+
+
+def test_of_equal_runs_resume_takes_the_one_whose_data_is_in_place_then_the_newest(mine, shapes):
+    for data in shapes, shapes, shutil.copytree(shapes, 'gone'):
+        train(mine, data, options=NO_VALIDATION)
+    shutil.rmtree('gone')
+    train(mine, shapes, '--resume', epochs=2, options=NO_VALIDATION)
+    assert [path.parent.name for path in Path('work_dirs').glob('*/epoch_2.pth')] == ['tiny_2']
+
+
+@pytest.mark.parametrize('kept', [['epoch_1.pth'], ['epoch_1.pth', 'last_checkpoint']])
+def test_a_backup_that_is_resumed_from_stays(kept, fpn_run, here):
+    Path('keep').mkdir()
+    for name in kept:
+        shutil.copy(fpn_run / 'run' / name, 'keep')
+    before = contents('keep')
+    changes = {'resume': True, 'load_from': 'keep/epoch_1.pth', 'work_dir': 'fresh', 'train_cfg.max_epochs': 2}
+    load_config(fpn_run / 'run/tiny.py', changes | {'default_hooks.checkpoint.max_keep_ckpts': 1}).dump('again.py')
+    augfpn('train', 'again.py', '--cfg-options', *NO_VALIDATION)
+    assert contents('keep') == before and checkpoints('fresh') == ['epoch_2.pth']
+
+
+def test_a_run_without_a_checkpoint_starts_again_and_one_that_lost_them_does_not(mine, shapes):
+    with pytest.raises(SystemExit, match='No checkpoint is good yet'):
+        train(mine, shapes, options=['model.rpn_head.loss_cls.loss_weight=1e999'])
+    with pytest.raises(SystemExit, match='no checkpoint: start it again'):
+        train(mine, shapes, '--work-dir', 'work_dirs/tiny')
+    with pytest.raises(SystemExit, match='another model.rpn_head.loss_cls.loss_weight'):
+        train(mine, shapes, '--resume')
+    train(mine, shapes, '--resume', '--work-dir', 'work_dirs/tiny', options=NO_VALIDATION)
+    Path('work_dirs/tiny/epoch_1.pth').unlink()
+    with pytest.raises(SystemExit, match='are gone'):
+        train(mine, shapes, '--resume', '--work-dir', 'work_dirs/tiny')

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -38,3 +39,11 @@ def test_an_interruption_leaves_earlier_results_in_place_and_keeps_its_own():
         with pytest.raises(KeyboardInterrupt):
             write(Path('out'), KeyboardInterrupt, a=text)
     assert texts() == {'out/a': '1', 'out/unfinished/a': '2'}
+
+
+def test_files_of_one_size_and_time_are_still_told_apart():
+    for text in '12':
+        with results_folder(Path('out'), 'job') as results:
+            (results.scratch / 'a').write_text(text)
+            os.utime(results.scratch / 'a', (0, 0))
+    assert texts() == {'out/a': '2', 'out/earlier/a': '1'}

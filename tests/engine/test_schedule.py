@@ -2,14 +2,20 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+import torch
 from commands import NO_VALIDATION, augfpn, edit_json, rates, train
 from helpers import FASTER, tiny, tiny_file
+from mmengine import Config
+from mmengine.registry import PARAM_SCHEDULERS
 
 from mmdet_augfpn.config import load_config, write_override
 from mmdet_augfpn.config.finding import ZOO
-from mmdet_augfpn.engine.schedule import Length, stretched
+from mmdet_augfpn.engine import Checkpoint
+from mmdet_augfpn.engine.resuming import keep_lr_scaling
+from mmdet_augfpn.engine.schedule import FitWarmupHook, Length, stretched
 
 pytestmark = pytest.mark.usefixtures('here')
 WARM_UP = dict(type='LinearLR', start_factor=0.1, by_epoch=False, end=2)
@@ -95,3 +101,49 @@ def test_every_zoo_config_follows_the_batch_once():
             assert cfg.auto_scale_lr is None
         else:
             assert cfg.auto_scale_lr.enable and cfg.auto_scale_lr.base_lr == cfg.optim_wrapper.optimizer.lr
+
+
+@pytest.mark.parametrize(
+    'began, now, scales',
+    [
+        (dict(enable=False), dict(enable=True, base_lr=0.02), False),  # before the zoo scaled
+        (dict(enable=True, base_lr=None), dict(enable=False), True),  # by --auto-scale-lr
+        (dict(enable=True, base_lr=0.02), dict(enable=False, base_lr=0.02), False),  # switched off by hand
+    ],
+)
+def test_a_resumed_run_scales_an_unchanged_rate_as_it_began(began, now, scales):
+    def config(scaling, rate):
+        return Config(dict(model={}, auto_scale_lr=dict(scaling), optim_wrapper=dict(optimizer=dict(lr=rate))))
+
+    checkpoint = Checkpoint('x.pth', dict(meta=dict(cfg=config(began, 0.02).pretty_text)))
+    for cfg, expected in (config(now, 0.02), scales), (config(now, 0.001), now['enable']):
+        keep_lr_scaling(cfg, checkpoint)
+        assert cfg.auto_scale_lr.enable == expected
+
+
+def test_the_flag_scales_any_rate(mine, shapes):
+    train(mine, shapes, '--auto-scale-lr', options=[*NO_VALIDATION, 'param_scheduler=None'])
+    assert rates('work_dirs/tiny/epoch_1.pth') == pytest.approx([0.02 / 8] * 2)
+    with pytest.raises(SystemExit, match='base_batch_size'):
+        train(mine, shapes, '--auto-scale-lr', options=['auto_scale_lr=None'])
+
+
+@pytest.mark.parametrize(
+    'ramp, steps',
+    [
+        (dict(type='LinearLR', start_factor=0.1, end=50), 10),
+        (dict(type='ConstantLR', factor=0.1, end=50), 10),
+        (dict(type='LinearLR', start_factor=0.1, end=5), 5),
+        (dict(type='LinearLR', start_factor=0.1, begin=1, end=50), 50),
+        (dict(type='LinearLR', start_factor=1, end_factor=0.1, end=50), 50),
+    ],
+)
+def test_only_a_long_warm_up_is_shortened(ramp, steps):
+    def history(settings, fitted):
+        optimiser = torch.optim.SGD([torch.zeros(1)], lr=1)
+        scheduler = PARAM_SCHEDULERS.build(dict(settings, by_epoch=False, optimizer=optimiser))
+        if fitted:
+            FitWarmupHook().before_train(Mock(max_iters=100, param_schedulers=[scheduler]))
+        return [(optimiser.param_groups[0]['lr'], scheduler.step())[0] for _ in range(60)]
+
+    assert history(ramp, fitted=True) == pytest.approx(history(dict(ramp, end=steps), fitted=False))

@@ -220,3 +220,15 @@ def test_swapping_draws_no_random_numbers():
     cfg, before = tiny(FASTER), torch.get_rng_state()
     swap_in_augfpn(cfg)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_hook_that_writes_through_data_changes_what_the_next_module_sees():
+    def blank(module, inputs, outputs):
+        outputs[-1].data.zero_()
+
+    stock, fast = build(tiny(FASTER)), build(swap_in_augfpn(tiny(FASTER), ['fast']))
+    fast.load_state_dict(stock.state_dict())
+    for model in stock, fast:
+        model.backbone.register_forward_hook(blank)
+    images = batch()[0]
+    close(fast.extract_feat(images), stock.extract_feat(images))

@@ -12,6 +12,7 @@ from helpers import FASTER, close
 from mmdet.apis import inference_detector, init_detector
 from mmengine import DefaultScope
 
+from mmdet_augfpn.engine import read_checkpoint
 from mmdet_augfpn.trained import load_detector
 
 pytestmark = pytest.mark.usefixtures('here')
@@ -148,3 +149,25 @@ def test_a_checkpoint_without_a_config_asks_for_one(fpn_run, weights, image):
 def test_slips_in_the_paths_are_named(paths, message):
     with pytest.raises(SystemExit, match=message):
         augfpn('detect', *paths)
+
+
+def test_bare_weights_are_not_given_cocos_names_nor_pretrained_ones(fpn_run, weights, image):
+    torch.save(torch.load(weights)['state_dict'], 'bare.pth')
+    pretrained = ['model.neck.init_cfg.type=Pretrained', 'model.neck.init_cfg.checkpoint=gone.pth']
+    found = detected(fpn_run / 'tiny.py', 'bare.pth', image, '--cfg-options', *pretrained, out='out')
+    assert {one['label'] for one in found} <= {'0', '1', '2'}
+    model = load_detector(fpn_run / 'tiny.py', 'bare.pth', options=dict(one.split('=') for one in pretrained))
+    assert model.neck.init_cfg is None
+
+
+def test_an_upgrade_remembers_the_data_and_a_limit_that_was_asked_for_holds(fpn_run, weights):
+    augfpn('upgrade', fpn_run / 'tiny.py', weights, '--out', 'new', '--cfg-options', f'{ANCHORS}=[3]')
+    augfpn('test', 'new/augfpn.pth', '--out', 'own.pkl')
+    assert len(pickle.loads(Path('own.pkl').read_bytes())) == 2
+
+    shutil.copytree(read_checkpoint(weights).data_source['root'], 'crowded')
+    edit_json('crowded/val.json', lambda coco: coco.update(annotations=coco['annotations'][:1] * 150))
+    augfpn(
+        'test', weights, '--data', 'crowded', '--out', 'few.pkl', '--cfg-options', 'model.test_cfg.rcnn.max_per_img=7'
+    )
+    assert len(pickle.loads(Path('few.pkl').read_bytes())[0]['pred_instances']['scores']) == 7

@@ -13,6 +13,7 @@ from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.finding import STOCK, ZOO
 from mmdet_augfpn.config.meaning import contradictions
 from mmdet_augfpn.engine import Checkpoint
+from mmdet_augfpn.trained import config_for
 from mmdet_augfpn.trained.stored_config import stored_config
 
 TOUCH = "open('ran', 'w').close()"
@@ -60,6 +61,10 @@ def edited(fpn_run, options=None, text='', **meta):
         ('model.test_cfg.rcnn.nms.type', TOUCH),
         ('model.test_cfg.rcnn.nms.type', 'FPN'),
         ('test_dataloader.dataset.pipeline.1', dict(type='RandomResize', scale=(9, 9), resize_type='planted')),
+        ('model.neck.warp_mode', TOUCH.encode()),
+        ('model.neck.part', dict(type='AppearanceFreeLink', checkpoint='other')),
+        ('model.neck.weights', 'planted_config.py'),
+        ('test_dataloader.dataset.pipeline.1', dict(type='MultiBranch', a_nms=dict(type='planted.Step'))),
         ('default_scope', 'planted'),
     ],
 )
@@ -93,9 +98,10 @@ def test_what_only_training_needs_is_never_needed(fpn_run, shapes, image):
     assert not list(Path().glob('ran*'))
 
 
-def test_its_own_data_set_is_needed_only_to_score_on_that(fpn_run, shapes):
-    weights = edited(fpn_run, {'test_dataloader.dataset.type': 'planted'})
-    with pytest.raises(SystemExit, match='test_dataloader.dataset.type.*pass the config'):
+@pytest.mark.parametrize('key, value', [('type', 'planted'), ('hierarchy_file', 'pickled.np')])
+def test_its_own_data_set_is_needed_only_to_score_on_that(key, value, fpn_run, shapes):
+    weights = edited(fpn_run, {f'test_dataloader.dataset.{key}': value})
+    with pytest.raises(SystemExit, match=f'test_dataloader.dataset.{key}.*pass the config'):
         augfpn('test', weights)
     augfpn('test', weights, '--data', shapes, '--out', 'found.pkl')
     assert Path('found.pkl').exists()
@@ -136,10 +142,12 @@ def test_the_users_own_module_comes_with_the_config(mine, shapes, image, monkeyp
         patch.setitem(MODELS.module_dict, 'MyNeck', MODELS.get('FPN'))
         with pytest.raises(SystemExit, match='MyNeck.*pass the config'):
             augfpn('detect', 'run/epoch_1.pth', image)
+        with pytest.raises(SystemExit, match='your own MyNeck, which this config does not import'):
+            augfpn('detect', mine, 'run/epoch_1.pth', image, '--cfg-options', 'model.neck.type=MyNeck')
     assert detected('own.py', 'run/epoch_1.pth', image, out='out')
 
 
-FAMILIES = ['dcn', 'fcos', 'gn+ws', 'htc', 'point_rend', 'swin', 'yolox', 'dino', 'rtmdet', 'ssd']
+FAMILIES = ['ddq', 'fpg', 'dcn', 'fcos', 'gn+ws', 'htc', 'point_rend', 'swin', 'yolox', 'dino', 'rtmdet', 'ssd']
 
 
 @pytest.mark.parametrize(
@@ -149,3 +157,13 @@ def test_an_ordinary_config_passes_with_its_meaning(path):
     cfg = Config.fromfile(path)
     checkpoint = Checkpoint('x.pth', dict(meta=dict(cfg=load_config(cfg).pretty_text)))
     assert contradictions(stored_config(checkpoint, needs_data=True), cfg.to_dict()) == []
+
+
+def test_a_ready_made_config_serves_where_the_stored_one_may_not():
+    name = 'mmdet::ld/ld_r18-gflv1-r101_fpn_1x_coco.py'
+    checkpoint = Checkpoint('x.pth', dict(meta=dict(cfg=load_config(name).pretty_text)))
+    with pytest.raises(ValueError, match='teacher_config'):
+        config_for(checkpoint)
+    assert config_for(checkpoint, name).model.teacher_config
+    with pytest.raises(ValueError, match='does not fit'):
+        config_for(checkpoint, 'faster_rcnn_fpn_r50')

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from ...ops import pyramid_patches, to_channels_last
 from ..precision import widened
-from ..shortcuts import is_watched, may_take_shortcuts
+from ..shortcuts import may_take_shortcuts
 from .assigner import FastMaxIoUAssigner
 from .sampler import FastRandomSampler
 
@@ -47,7 +47,7 @@ class FastRPNHead(RPNHead):
         return None
 
     def _runs_stock_code(self) -> bool:
-        if self.slow_setting() or is_watched(self):
+        if self.slow_setting():
             return True
         return not may_take_shortcuts(self, type(self.loss_cls), type(self.loss_bbox))
 
