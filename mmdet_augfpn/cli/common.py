@@ -11,7 +11,7 @@ from mmengine import Config, DictAction
 from ..config import PARTS, config_path, load_config, use_dataset
 from ..config.dataset import source_to_follow
 from ..config.inference_settings import changed_test_settings
-from ..engine import Checkpoint, read_checkpoint
+from ..engine import Checkpoint, read_checkpoint, take_device
 from ..trained import config_for
 
 CONFIG_HELP = 'a path, the name of a zoo config, or mmdet::FOLDER/NAME.py'
@@ -91,6 +91,12 @@ def add_run(parser: ArgumentParser, work_dir_help: str) -> None:
     parser.add_argument('--work-dir', help=work_dir_help)
     parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
     parser.add_argument('--local_rank', '--local-rank', type=int, default=0, help='set by the launcher')
+
+
+def begin_run(args: Namespace) -> None:
+    """Older launchers give a process its rank only as an argument."""
+    os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
+    print(take_device(), flush=True)
 
 
 def with_data(cfg: Config, args: Namespace, **options: Any) -> Config:

@@ -1,14 +1,12 @@
 """Score a checkpoint on the validation data."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmdet.engine.hooks.utils import trigger_visualization_hook
 
-from ..engine import take_device
 from ..trained import score
-from .common import add_checkpoint, add_run, open_checkpoint, with_data
+from .common import add_checkpoint, add_run, begin_run, open_checkpoint, with_data
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,8 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
-    print(take_device(), flush=True)
+    begin_run(args)
     cfg, checkpoint = open_checkpoint(args, swap=args.augfpn, needs_data=not args.data)
     as_trained = dict(classes=checkpoint.classes, held_out=checkpoint.data_source.get('held_out'))
     cfg = with_data(cfg, args, scoring_only=True, keep_model=checkpoint.config is not None, **as_trained)

@@ -1,13 +1,12 @@
 """Train a detector."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..config import load_config, swap_with_report
-from ..engine import take_device, train, with_amp
+from ..engine import train, with_amp
 from ..engine.training import Origin
-from .common import add_config, add_run, with_data
+from .common import add_config, add_run, begin_run, with_data
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,8 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
-    print(take_device(), flush=True)
+    begin_run(args)
     options = args.cfg_options or {}
     as_written = load_config(args.config)
     cfg = load_config(as_written, options)

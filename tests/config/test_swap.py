@@ -90,7 +90,7 @@ def test_users_text_stays_text(tmp_path):
 @pytest.mark.parametrize(
     'pattern',
     [
-        'atss/atss_r18*',
+        'atss/atss_r50_fpn_1x*',
         'htc/htc-without*',
         'ms_rcnn/*r50_fpn_1x*',
         'libra_rcnn/*retinanet*',

@@ -1,12 +1,14 @@
 import math
 import random
+from pathlib import PurePosixPath
 
+import numpy as np
 import pytest
 from helpers import MASK
 from mmengine import Config
 
 from mmdet_augfpn.config import load_config
-from mmdet_augfpn.config.text import MOST_CHARACTERS, Code, parse_config_text
+from mmdet_augfpn.config.text import MOST_CHARACTERS, Code, parse_config_text, source_of
 
 AWKWARD = ['{{fileDirname}}', '{{$HOME:x}}', '{{_base_.model}}', '{{{', 'a\'b"\n\\', '螺母', 'class', 'a.b', '', 'ﬁ']
 
@@ -42,3 +44,8 @@ def test_reading_runs_nothing(tmp_path):
 def test_other_text_is_refused(text):
     with pytest.raises(ValueError):
         parse_config_text(text)
+
+
+def test_other_values_are_written_as_plain_ones():
+    values = [np.float32(0.5), np.arange(2), range(2), PurePosixPath('a/b'), Config]
+    assert eval(source_of(values)) == [0.5, [0, 1], [0, 1], 'a/b', 'mmengine.config.config.Config']

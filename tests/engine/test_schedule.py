@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from commands import NO_VALIDATION, augfpn, edit_json, rates, train
+from commands import NO_VALIDATION, augfpn, checkpoints, edit_json, rates, train
 from helpers import FASTER, tiny, tiny_file
 from mmengine import Config
 from mmengine.registry import PARAM_SCHEDULERS
@@ -147,3 +147,27 @@ def test_only_a_long_warm_up_is_shortened(ramp, steps):
         return [(optimiser.param_groups[0]['lr'], scheduler.step())[0] for _ in range(60)]
 
     assert history(ramp, fitted=True) == pytest.approx(history(dict(ramp, end=steps), fitted=False))
+
+
+def test_a_run_by_iterations_saves_resumes_and_stretches(mine, shapes):
+    Path('steps.py').write_text(
+        f'_base_ = {mine!r}\n'
+        "train_cfg = dict(_delete_=True, type='IterBasedTrainLoop', max_iters=4)\n"
+        "train_dataloader = dict(sampler=dict(type='InfiniteSampler'), batch_sampler=None)\n"
+        "param_scheduler = [dict(type='MultiStepLR', by_epoch=False, end=4, milestones=[3])]\n"
+        'default_hooks = dict(checkpoint=dict(by_epoch=False, interval=2))\n'
+        'log_processor = dict(by_epoch=False)'
+    )
+    for length in 4, 8:
+        augfpn(
+            'train',
+            'steps.py',
+            '--data',
+            shapes,
+            '--resume',
+            '--cfg-options',
+            f'train_cfg.max_iters={length}',
+            *NO_VALIDATION,
+        )
+    assert checkpoints('work_dirs/steps') == [f'iter_{step}.pth' for step in (2, 4, 6, 8)]
+    assert rates('work_dirs/steps/iter_8.pth') == pytest.approx([0.02] * 3 + [0.002] + [0.02] * 2 + [0.002] * 2)

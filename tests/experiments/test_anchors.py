@@ -75,3 +75,11 @@ def test_the_report_on_lvis_records_follows_the_configs_rule(assigner, rule, row
 def test_a_model_without_anchors_is_refused(tmp_path):
     with pytest.raises(ValueError, match='no anchor_generator'):
         anchor_report(small_config(), tmp_path / 'plot.png')
+
+
+def test_a_single_size_is_spread_both_ways():
+    assert fit_anchors(torch.tensor([[120.0, 60]]), 4) == [(83, 42), (100, 50), (120, 60), (144, 72)]
+
+
+def test_a_sliver_counts_as_one_pixel():
+    assert fit_anchors(torch.tensor([[0.2, 50]]), 1) == [(1, 50)]

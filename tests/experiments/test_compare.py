@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from helpers import FASTER, tiny_file
+from helpers import FASTER, build, tiny_file
 from scipy import stats
 
 from mmdet_augfpn import use_dataset
@@ -103,6 +103,7 @@ def test_the_table_has_each_figure_in_its_place(mine, shapes, monkeypatch):
     reverse = compare(dict(reversed(configs.items())), 3, Path('out'))
     assert '| -5.0 (-5.1 to -4.9) |' in reverse and 'is worse than' in reverse
     assert Path('out/earlier/results.md').read_text() == table
+    assert 'one seed cannot tell' in compare(configs, 1, Path('out'), notes=['a note']).removesuffix('- a note\n')
 
 
 def test_like_against_like(mine):
@@ -130,3 +131,27 @@ def test_a_run_is_stale_once_code_or_starting_weights_change(mine, monkeypatch):
     read = Path.read_bytes
     monkeypatch.setattr(Path, 'read_bytes', lambda path: read(path) + b'#' * (path.name == 'roi_align.py'))
     assert keys[0] == keys[1] and len({*keys, run_key(cfg)}) == 4
+
+
+def test_a_run_is_scored_at_its_end_and_timed(mine, shapes):
+    cfg = load_config(use_dataset(mine, shapes), {'train_cfg': dict(val_interval=5, val_begin=9)})
+    result = runs.run_once(cfg.to_dict(), Path('run'))
+    assert [point['epoch'] for point in result['curve']] == [1] and 0 < result['step_seconds'] < 60
+    assert result['parameters'] == sum(parameter.numel() for parameter in build(cfg).parameters())
+
+
+@pytest.mark.parametrize(
+    'flags, message',
+    [
+        (['--seeds', '0'], 'at least 1'),
+        (['--jobs', '0'], 'at least 1'),
+        (['--cfg-options', 'val_evaluator.prefix=mine'], 'usual names'),
+        (['--cfg-options', 'val_evaluator.metric=proposal'], 'usual names'),
+        (['--cfg-options', 'val_dataloader=None', 'val_evaluator=None'], 'nothing to compare'),
+        (['--cfg-options', 'model.neck.type=PAFPN'], 'no FPN to swap'),
+    ],
+)
+def test_what_cannot_be_compared_is_refused_before_training(flags, message, mine, shapes):
+    with pytest.raises(SystemExit, match=message):
+        main(['compare', mine, '--data', str(shapes), *flags])
+    assert not Path('work_dirs').exists()

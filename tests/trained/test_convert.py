@@ -1,4 +1,5 @@
 from copy import deepcopy
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -83,3 +84,20 @@ def test_a_checkpoint_that_does_not_fit_writes_nothing(tmp_path):
         with pytest.raises(SystemExit, match=message):
             main(['upgrade', str(config), str(tmp_path / f'{name}.pth'), '--out', str(tmp_path / 'new')])
     assert not (tmp_path / 'new').exists()
+
+
+def test_weights_are_not_left_without_their_config(tmp_path, monkeypatch):
+    config, _ = trained(FASTER, tmp_path)
+    monkeypatch.setattr('mmdet_augfpn.trained.convert.write_override', Mock(side_effect=OSError('disk full')))
+    with pytest.raises(SystemExit, match='disk full'):
+        main(['upgrade', str(config), str(tmp_path / 'fpn.pth'), '--out', str(tmp_path / 'new')])
+    assert not list((tmp_path / 'new').iterdir())
+
+
+@pytest.mark.parametrize('names', ['abc', 'ab'])
+def test_without_a_stored_config_the_head_follows_the_names_or_else_the_file(names, tmp_path):
+    config, fpn = trained(FASTER, tmp_path)
+    torch.save(dict(state_dict=fpn.state_dict(), meta=dict(CLASSES=tuple(names))), tmp_path / 'old.pth')
+    in_the_file = {'model.roi_head.bbox_head.num_classes': 80 if names == 'abc' else 3}
+    model = load_detector(load_config(config, in_the_file), tmp_path / 'old.pth')
+    assert (model.roi_head.bbox_head.num_classes, model.dataset_meta['classes']) == (3, tuple(names))

@@ -2,6 +2,7 @@ import json
 import pickle
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from commands import NO_VALIDATION, augfpn, contents, detected, edit_json, train
 from PIL import Image
 
 from mmdet_augfpn.trained import detections_file
+from mmdet_augfpn.trained.detect import viewable
 
 pytestmark = pytest.mark.usefixtures('here')
 
@@ -82,3 +84,23 @@ def test_reads_an_image_as_test_does(convert, reading, model, mine, shapes):
     assert np.allclose([one['box'] for one in found], tested['bboxes'], atol=0.01)
     augfpn('explain', 'run/epoch_1.pth', 'data/images/val_001.jpg.png', '-o', 'out', '--min-score', 0)
     assert Path('out/val_001.jpg.png.levels.png').exists()
+
+
+@pytest.mark.parametrize(
+    'image, expected',
+    [
+        (np.uint8([[0, 9]]), [[0] * 3, [9] * 3]),
+        (np.float32([[[2, 3, 4, 255]]]), [[2, 3, 4]]),
+        (np.uint16([[1000, 4000]]), [[0] * 3, [255] * 3]),
+        (np.float32([[0, 0.5]]), [[0] * 3, [255] * 3]),
+    ],
+)
+def test_any_image_can_be_drawn_on(image, expected):
+    assert viewable(image).dtype == np.uint8 and viewable(image).tolist() == [expected]
+
+
+def test_a_picture_that_cannot_be_saved_costs_no_detections(fpn_run, shapes, monkeypatch):
+    monkeypatch.setattr(detections_file, 'draw_detections', Mock(side_effect=OSError('too wide')))
+    with pytest.raises(SystemExit, match='6 of 6.*not drawn .OSError: too wide'):
+        augfpn('detect', fpn_run / 'run/epoch_1.pth', shapes / 'images', '-o', 'out', '--min-score', 0)
+    assert all(record['detections'] for record in records('out').values())
