@@ -31,7 +31,7 @@ RETINA = 'mmdet::retinanet/retinanet_r50_fpn_1x_coco.py'
 def skip_repeated_work():
     """Most of a tiny run is MMEngine's bookkeeping: it reads MMDetection's model index for every `mmdet::` base,
     describes the machine for every runner, and walks all of torch's objects for every data set."""
-    mmengine.config.utils._get_cfg_metainfo = cache(mmengine.config.utils._get_cfg_metainfo)
+    mmengine.config.utils.load = cache(mmengine.config.utils.load)
     mmengine.config.config.is_installed = cache(mmengine.config.config.is_installed)
     mmengine.runner.runner.collect_env = cache(mmengine.runner.runner.collect_env)
     gc.freeze()

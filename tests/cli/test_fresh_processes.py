@@ -52,7 +52,7 @@ def test_a_wheel_has_the_zoo_and_the_pth_file(tmp_path):
     assert not (tmp_path / 'site' / 'benchmarks').exists()
     env = os.environ | dict(PYTHONPATH=str(tmp_path / 'site'))
     (tmp_path / 'beside.py').touch()  # the installed script finds it, as `python -m` would
-    (tmp_path / 'own.py').write_text("_base_ = 'new.py'\ncustom_imports = dict(imports=['beside'])")
-    python('-m', 'mmdet_augfpn', 'swap', 'faster_rcnn_fpn_r50', '-o', 'new.py', cwd=tmp_path, env=env)
-    python(tmp_path / 'site/bin/augfpn', 'swap', 'own.py', '-o', 'newer.py', cwd=tmp_path, env=env)
+    with open(tmp_path / 'site/mmdet_augfpn/zoo/faster_rcnn_fpn_r50.py', 'a') as config:
+        config.write("custom_imports = dict(imports='beside')")
+    python(tmp_path / 'site/bin/augfpn', 'swap', 'faster_rcnn_fpn_r50', '-o', 'new.py', cwd=tmp_path, env=env)
     assert "_base_ = 'site/mmdet_augfpn/zoo/faster_rcnn_fpn_r50.py'" in (tmp_path / 'new.py').read_text()

@@ -1,4 +1,4 @@
-from helpers import FASTER, RETINA
+from helpers import FASTER
 
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.inference_settings import (
@@ -20,7 +20,7 @@ def test_a_file_asks_only_for_what_it_has_changed_since_training():
 
 
 def test_augmentation_flips_and_keeps_as_many_boxes_as_the_model():
-    for name, limit in (FASTER, 'model.test_cfg.rcnn.max_per_img'), (RETINA, 'model.test_cfg.max_per_img'):
+    for name, limit in (FASTER, 'model.test_cfg.rcnn.max_per_img'), ('fcos_augfpn_r50', 'model.test_cfg.max_per_img'):
         for most, expected in (5, 100), (700, 700):
             cfg = with_tta(load_config(name, {limit: most}))
             assert cfg.model.tta_cfg == dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=expected)

@@ -12,7 +12,8 @@ from mmdet_augfpn.config.walking import sections
 NAMES = sorted(path.stem for path in ZOO.glob('*.py'))
 
 
-@pytest.mark.parametrize('name', NAMES)
+# The ablations have the parts of these, and train on two ranks in tests/engine.
+@pytest.mark.parametrize('name', [name for name in NAMES if not name.startswith('ablation')])
 def test_builds_and_steps_on_own_data(name, shapes):
     cfg = use_dataset(name, shapes)
     assert len(DATASETS.build(cfg.train_dataloader.dataset)[0]['data_samples'].gt_instances)

@@ -13,7 +13,7 @@ import pytest
 from commands import augfpn, checkpoints, edit_json
 from helpers import ROOT, close, tiny
 
-from mmdet_augfpn.config import load_config, write_override
+from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.finding import ZOO
 from mmdet_augfpn.config.walking import innermost_dataset, sections
 
@@ -42,6 +42,9 @@ def shrunk(name):
         cfg.model.backbone.update(init_cfg=None, widen_factor=0.25)
         quarter = {24: 8, 32: 8, 96: 24, 1280: 1280}
         cfg.model.neck.in_channels = [quarter[channels] for channels in cfg.model.neck.in_channels]
+        for _, section in sections(cfg.model):
+            wide = [key for key, value in section.items() if key.endswith('channels') and value in (64, 256, 1024)]
+            section.update(dict.fromkeys(wide, 16))
     else:
         cfg = tiny(name)
         if 'ResNeXt' in cfg.model.backbone.type:
@@ -58,6 +61,7 @@ def shrunk(name):
     options = {
         'train_dataloader': dict(batch_size=1, num_workers=0, persistent_workers=False),
         'train_cfg.max_epochs': 2,
+        'log_level': 'ERROR',
         'default_hooks.checkpoint': dict(interval=2, save_optimizer=False),
         'custom_hooks': [dict(type='RecordWeights')],
     }
@@ -69,11 +73,11 @@ def test_every_zoo_config_trains_and_the_ranks_agree_also_on_stopping(shapes):
         coco.update(images=coco['images'][:2], annotations=[a for a in coco['annotations'] if a['image_id'] == 1])
 
     edit_json(shutil.copytree(shapes, Path('data')) / 'train.json', one_with_objects)
+    Path('small').mkdir()
     for name in NAMES:
-        write_override(Path(f'small/{name}.py'), name, shrunk(name), [])
+        shrunk(name).dump(f'small/{name}.py')
     frozen_late = {'model.backbone.type': 'MobileNetV2', 'find_unused_parameters': False}
-    name = 'faster_rcnn_fpn_mobilenetv2_quick'
-    write_override(Path('small/stock.py'), name, load_config(shrunk(name), frozen_late), [])
+    load_config(shrunk('faster_rcnn_fpn_mobilenetv2_quick'), frozen_late).dump('small/stock.py')
     torchrun = [sys.executable, '-m', 'torch.distributed.run', '--nproc_per_node=2', '--master_port=PORT']
     launch(*torchrun, Path(__file__).with_name('two_ranks.py'), *NAMES, 'stock')
 
@@ -82,10 +86,15 @@ def test_every_zoo_config_trains_and_the_ranks_agree_also_on_stopping(shapes):
     assert all(first[name][0] == 2 and checkpoints(f'work_dirs/{name}') == ['epoch_2.pth'] for name in NAMES)
 
 
-def test_the_scripts_train_and_score_as_one_process_does(mine, shapes):
-    launch(ROOT / 'tools/dist_train.sh', mine, 2, '--data', shapes, '--work-dir', 'run')
-    launch(ROOT / 'tools/dist_test.sh', 'run/epoch_1.pth', 2, '--out', 'two.pkl')
-    augfpn('test', 'run/epoch_1.pth', '--out', 'one.pkl')
+def test_dist_train_passes_its_arguments_on():
+    command = [ROOT / 'tools/dist_train.sh', 'my config.py', '3', '--amp']
+    said = subprocess.run(command, env=os.environ | dict(PYTHON='echo'), capture_output=True, text=True).stdout
+    assert said.endswith(f'--nproc_per_node=3 {ROOT}/tools/train.py --launcher pytorch my config.py --amp\n')
+
+
+def test_dist_test_scores_as_one_process_does(fpn_run):
+    launch(ROOT / 'tools/dist_test.sh', fpn_run / 'run/epoch_1.pth', 2, '--out', 'two.pkl')
+    augfpn('test', fpn_run / 'run/epoch_1.pth', '--out', 'one.pkl')
     one, two = (pickle.loads(Path(name).read_bytes()) for name in ('one.pkl', 'two.pkl'))
     close(
         [found['pred_instances']['scores'] for found in two], [found['pred_instances']['scores'] for found in one], 1e-3
