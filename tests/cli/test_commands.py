@@ -61,8 +61,10 @@ def test_errors_are_short_and_say_what_to_do(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_explain_gates(run, shapes, tmp_path):
-    augfpn('explain', *run, '--data', shapes, '-o', tmp_path, '--min-score', 0, '--pictures', 1)
+def test_explain_gates_on_data_with_other_classes(run, shapes, tmp_path, tmp_path_factory):
+    data = shutil.copytree(shapes, tmp_path_factory.mktemp('more') / 'data')
+    edit_json(data / 'train.json', lambda coco: coco['categories'].append(dict(id=7, name='star')))
+    augfpn('explain', *run, '--data', data, '-o', tmp_path, '--min-score', 0, '--pictures', 1)
     assert sorted(path.name for path in tmp_path.iterdir()) == ['gates_by_size.png', 'val_001.jpg.levels.png']
 
 

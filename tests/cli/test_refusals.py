@@ -2,10 +2,13 @@
 
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
 from commands import augfpn, checkpoints
+
+from mmdet_augfpn import cli
 
 SLIPS = {
     'detect WEIGHTS': 'Name the images',
@@ -47,3 +50,10 @@ def test_a_rank_given_as_an_argument_reaches_mmengine(here, monkeypatch):
     with pytest.raises(SystemExit, match='no config'):
         augfpn('train', 'gone.py', '--local-rank=3')
     assert os.environ['LOCAL_RANK'] == '3'
+
+
+def test_development_mode_shows_the_traceback(here, monkeypatch):
+    monkeypatch.setattr('mmdet_augfpn.cli.sys', Mock(path=[], flags=Mock(dev_mode=True)))
+    with pytest.raises(FileNotFoundError, match='There is no checkpoint gone.pth'):
+        augfpn('export', 'gone.pth')
+    assert cli.sys.path == [os.getcwd()]

@@ -1,9 +1,11 @@
 import pytest
 from helpers import CASCADE, FASTER
+from mmdet.models import FPN
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.meaning import contradictions
+from mmdet_augfpn.config.registered import default_argument
 
 SWAPPED = swap_in_augfpn(FASTER)
 
@@ -51,3 +53,7 @@ def test_spelling_speed_training_and_test_time_settings_have_none():
         'test_dataloader.dataset.pipeline.1.scale': (64, 64),
     }
     assert contradictions(load_config(SWAPPED, options), SWAPPED.to_dict()) == []
+
+
+def test_a_required_argument_has_no_default():
+    assert [default_argument(FPN, name) for name in ('num_outs', 'end_level', 'absent')] == [None, -1, None]

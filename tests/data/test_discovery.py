@@ -114,3 +114,12 @@ def test_images_outside_the_folder_are_followed(tmp_path):
 def test_two_names_cannot_share_a_file(tmp_path):
     with pytest.raises(ValueError, match='image 1, x/p2.jpg, fits only images/p2.jpg'):
         use_dataset(BASE, export(tmp_path, first('images', file_name='x/p2.jpg')))
+
+
+def test_naming_the_validation_file_keeps_the_training_file_and_an_empty_file_is_passed_over(tmp_path):
+    (export(tmp_path) / 'notes.json').touch()
+    assert prepare(tmp_path, DataOptions(val_ann='val.json')).train
+
+
+def test_flat_boxes_in_a_corner_are_not_taken_for_fractions(tmp_path):
+    assert prepare(export(tmp_path, each('annotations', bbox=lambda record: [0, 0, 1, 9])), DataOptions()).train

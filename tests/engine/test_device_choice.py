@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 import torch
 from commands import NO_VALIDATION, train
@@ -34,3 +36,13 @@ def test_amp_runs_the_convolutions_in_half_precision(amp, mine, shapes):
     sizes, cfg = set(), load_config(mine, dict.fromkeys(['val_cfg', 'val_dataloader', 'val_evaluator']))
     train_config(use_dataset(with_amp(cfg) if amp else cfg, shapes), hooks=[Spy()])
     assert sizes == {2 if amp else 4}
+
+
+@pytest.mark.parametrize('gpus, index', [(1, 0), (2, 1), (8, 3)])
+def test_each_rank_tries_its_own_gpu(gpus, index, monkeypatch):
+    monkeypatch.setenv('LOCAL_RANK', '3')
+    monkeypatch.setattr(torch, 'ones', ones := Mock())
+    monkeypatch.setattr(torch.cuda, 'device_count', lambda: gpus)
+    monkeypatch.setattr(torch.cuda, 'get_device_name', 'card {}'.format)
+    assert choose_device.__wrapped__() == ('cuda', f'the GPU card {index}')
+    ones.assert_called_once_with(1, device=f'cuda:{index}')

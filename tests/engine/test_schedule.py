@@ -171,3 +171,10 @@ def test_a_run_by_iterations_saves_resumes_and_stretches(mine, shapes):
         )
     assert checkpoints('work_dirs/steps') == [f'iter_{step}.pth' for step in (2, 4, 6, 8)]
     assert rates('work_dirs/steps/iter_8.pth') == pytest.approx([0.02] * 3 + [0.002] + [0.02] * 2 + [0.002] * 2)
+
+
+def test_a_new_rate_applies_in_a_run_of_the_same_length(mine, shapes):
+    train(mine, shapes, '--work-dir', 'run', epochs=2, options=[*NO_VALIDATION, 'param_scheduler.0.end=2'])
+    options = [*NO_VALIDATION, 'param_scheduler.0.end=2', 'optim_wrapper.optimizer.lr=0.003']
+    train(mine, shapes, '--work-dir', 'new', '--resume', 'run/epoch_1.pth', epochs=2, options=options)
+    assert rates('new/epoch_2.pth')[1:] == pytest.approx([0.02, 0.003, 0.003])

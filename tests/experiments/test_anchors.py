@@ -67,6 +67,7 @@ def test_the_report_on_lvis_records_follows_the_configs_rule(assigner, rule, row
     report = anchor_report(use_dataset(cfg, tmp_path, need_images=False), tmp_path / 'plot.png')
     assert report.startswith('4 objects, in images of up to 48 pixels') and rule in report and row in report
     exec(report[report.index('anchors = ') :], written := {})
+    assert ('train_cfg' in written['model']) == ('CrossGrid' in assigner['type'])
     # The first image shrinks to a quarter, and the others to a half.
     assert written['anchors']['base_sizes'] == [[(19, 15), (22, 18)], [(pytest.approx(7.5, abs=0.5), 5), (10, 7)]]
     assert (tmp_path / 'plot.png').exists()

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from helpers import FASTER, build, tiny_file
@@ -155,3 +156,10 @@ def test_what_cannot_be_compared_is_refused_before_training(flags, message, mine
     with pytest.raises(SystemExit, match=message):
         main(['compare', mine, '--data', str(shapes), *flags])
     assert not Path('work_dirs').exists()
+
+
+@pytest.mark.parametrize('flags', [[], ['--amp']])
+def test_amp_reaches_every_side(flags, mine, shapes, monkeypatch):
+    monkeypatch.setattr('mmdet_augfpn.cli.compare.compare', spy := Mock())
+    main(['compare', mine, '--data', str(shapes), *flags])
+    assert ['Amp' in cfg.optim_wrapper.type for cfg in spy.call_args.args[0].values()] == [bool(flags)] * 2

@@ -7,6 +7,7 @@ from mmengine import ConfigDict
 
 from mmdet_augfpn.models.dense_heads import YOLOv5CrossGridHead
 from mmdet_augfpn.models.dense_heads.cross_grid_head import DEFAULT_ANCHORS
+from mmdet_augfpn.models.dense_heads.cross_grid_losses import objectness_balance
 
 SIZES = [(12, 16), (6, 8), (3, 4)]
 TEST_CFG = ConfigDict(score_thr=0.1, nms_pre=100, nms=dict(type='nms', iou_threshold=0.5), max_per_img=10)
@@ -99,3 +100,8 @@ def test_biases_and_autocast():
         losses, found = head.loss(x, samples), head.predict(x, samples)
     close(losses, head.loss(x, samples), 0.02)
     assert found[0].bboxes.dtype == torch.float32 and len(found[0]) == 10
+
+
+def test_objectness_weighs_most_on_the_finest_level_in_any_order():
+    assert objectness_balance([32, 16, 8]) == [0.4, 1, 4]
+    assert objectness_balance([4, 8, 16, 32, 64]) == [4, 1, 0.25, 0.06, 0.02]

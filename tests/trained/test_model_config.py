@@ -12,6 +12,7 @@ from helpers import FASTER, close
 from mmdet.apis import inference_detector, init_detector
 from mmengine import DefaultScope
 
+from mmdet_augfpn.config import load_config
 from mmdet_augfpn.engine import read_checkpoint
 from mmdet_augfpn.trained import load_detector
 
@@ -171,3 +172,8 @@ def test_an_upgrade_remembers_the_data_and_a_limit_that_was_asked_for_holds(fpn_
         'test', weights, '--data', 'crowded', '--out', 'few.pkl', '--cfg-options', 'model.test_cfg.rcnn.max_per_img=7'
     )
     assert len(pickle.loads(Path('few.pkl').read_bytes())[0]['pred_instances']['scores']) == 7
+
+
+def test_a_files_class_count_follows_the_checkpoint(fpn_run, weights):
+    file = load_config(fpn_run / 'tiny.py', {ANCHORS: [3], 'model.roi_head.bbox_head.num_classes': 80})
+    assert load_detector(file, weights).roi_head.bbox_head.num_classes == 3

@@ -167,3 +167,16 @@ def test_a_ready_made_config_serves_where_the_stored_one_may_not():
     assert config_for(checkpoint, name).model.teacher_config
     with pytest.raises(ValueError, match='does not fit'):
         config_for(checkpoint, 'faster_rcnn_fpn_r50')
+
+
+def test_a_dotted_name_becomes_its_class_so_that_nothing_is_imported_for_it():
+    checkpoint = Checkpoint(
+        'x.pth', dict(meta=dict(cfg="model = dict(type='mmdet.planted.RPN', neck=dict(type='FPN'))"))
+    )
+    assert dict(stored_config(checkpoint).model) == dict(type=MODELS.get('RPN'), neck=dict(type='FPN'))
+
+
+def test_an_upgrade_does_not_replace_the_users_own_fpn(fpn_run, monkeypatch):
+    monkeypatch.setitem(MODELS.module_dict, 'FPN', type('Mine', (MODELS.get('FPN'),), {}))
+    with pytest.raises(SystemExit, match='FPN is a class of your own'):
+        augfpn('upgrade', fpn_run / 'run/tiny.py', fpn_run / 'run/epoch_1.pth', '--out', 'new')
