@@ -132,3 +132,9 @@ def test_deterministic_training_repeats_bit_for_bit(cfg):
     finally:
         torch.use_deterministic_algorithms(False)
     assert all(map(torch.equal, runs[0].parameters(), runs[1].parameters()))
+
+
+@pytest.mark.parametrize('elsewhere', [dict(out_dir='s3://bucket'), dict(backend_args=dict(backend='petrel'))])
+def test_other_stores_are_left_to_the_stock_hook(elsewhere):
+    with pytest.raises(ValueError, match='local folders'):
+        checkpoint_hook.SafeCheckpointHook(**elsewhere)

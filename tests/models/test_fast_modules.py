@@ -193,3 +193,10 @@ def test_an_rpn_setting_without_a_shortcut_runs_the_stock_code_and_is_not_swappe
         losses, [proposals] = head.loss_and_predict(x, samples)
         results.append((losses, proposals.bboxes))
     close(*results, 0)
+
+
+def test_sampler_marks_no_proposal_as_an_object_unless_it_added_them():
+    sampler, assigned = FastRandomSampler(4, 1, add_gt_as_proposals=False), torch.ones(2).long()
+    result = AssignResult(1, assigned, assigned.float(), assigned)
+    sample = sampler.sample(result, InstanceData(priors=random_boxes(2)), objects(random_boxes(1)))
+    assert sample.pos_is_gt.tolist() == [0, 0]
