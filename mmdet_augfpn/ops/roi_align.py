@@ -2,7 +2,7 @@
 
 Lay every pixel of every level out as a row of C channels. An output bin is then a weighted sum of a few
 rows, its *taps*, and the taps of a bin are the outer product of taps along y and taps along x.
-This file finds the taps and `bags.py` applies them, on any device. On CUDA, `triton_kernel.py` does both at once.
+This file finds the taps; `bags.py` (any device) and `triton_kernel.py` (CUDA) apply them.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from torch import Tensor
 
 from .bags import Taps, apply_taps
 from .rows import pyramid_rows
-from .triton_choice import uses_triton
 
 
 def pyramid_roi_align(
@@ -24,7 +23,7 @@ def pyramid_roi_align(
     sampling_ratio: int = 2,
     aligned: bool = True,
     levels: Tensor | None = None,
-    triton: bool | None = None,
+    triton: bool = False,
 ) -> Tensor:
     """Pools RoIs from several levels, with the values and gradients of `torchvision.ops.roi_align`.
 
@@ -36,7 +35,7 @@ def pyramid_roi_align(
         sampling_ratio: Samples per bin along each axis; 0 takes one per cell covered.
         aligned: Whether a cell's value lies at its centre.
         levels: (R, K) indices of the maps that each RoI is pooled from. By default, all L.
-        triton: Whether to use the Triton kernel. By default it is used on a GPU, wherever it can serve.
+        triton: Use the Triton kernel.
 
     Returns:
         (R, K, C, *output_size) in the maps' dtype, summed in at least float32. The memory order is
@@ -55,16 +54,10 @@ def pyramid_roi_align(
         levels = torch.arange(len(maps), device=rois.device).expand(len(rois), -1)
     dtype = torch.promote_types(maps[0].dtype, torch.float32)
     rows, layout = pyramid_rows(maps)
-    scales = torch.tensor([1 / s for s in strides], dtype=dtype).to(rois.device, non_blocking=True)
-    rois = rois.detach().to(dtype)
-    if uses_triton(rows, triton):
-        from .triton_kernel import Regions, pool_rows
-
-        regions = Regions(rois.contiguous(), levels, layout, scales, len(maps[0]), output_size, sampling_ratio, aligned)
-        return pool_rows(rows, regions).permute(0, 3, 4, 1, 2)
-
     first_row, height, width = layout[levels].unbind(-1)
-    boxes = rois[:, None, 1:] * scales[levels][..., None]
+    scale = torch.tensor([1 / s for s in strides], dtype=dtype).to(rois.device, non_blocking=True)[levels]
+
+    boxes = rois.detach()[:, None, 1:].to(dtype) * scale[..., None]
     if aligned:
         boxes = boxes - 0.5
     start, extent = boxes[..., :2], boxes[..., 2:] - boxes[..., :2]
@@ -78,7 +71,13 @@ def pyramid_roi_align(
         x, x_weight = _adaptive_taps(start[..., 0], extent[..., 0], width, output_size[1])
     first_row = first_row + _image_index(rois, len(maps[0])) * height * width
     taps = Taps(first_row[:, None, :, None] + y * width[:, None, :, None], y_weight, x, x_weight)
-    pooled = apply_taps(rows.to(dtype), taps, ragged=sampling_ratio <= 0).to(rows.dtype)
+
+    if triton:
+        from .triton_kernel import apply_taps_triton
+
+        pooled = apply_taps_triton(rows, taps)
+    else:
+        pooled = apply_taps(rows.to(dtype), taps, ragged=sampling_ratio <= 0).to(rows.dtype)
     return pooled.permute(0, 3, 4, 1, 2)
 
 

@@ -1,6 +1,5 @@
 import os
 from contextlib import nullcontext
-from functools import partial
 
 import pytest
 import torch
@@ -53,36 +52,14 @@ def check_against_torchvision(maps, rois, size, ratio, aligned, tolerance, **opt
 def test_values_and_gradients_are_torchvisions(device, aligned, ratio, dtype, tolerance):
     maps, rois = inputs(dtype, device=device)
     rois = rois if ratio or not aligned else rois[:-1]  # torchvision allocates a negative count for that one
-    check_against_torchvision(maps, rois, (7, 5), ratio, aligned, tolerance, triton=False)
+    check_against_torchvision(maps, rois, (7, 5), ratio, aligned, tolerance)
 
 
-@pytest.mark.parametrize(
-    'ratio, aligned, dtype, tolerance',
-    [(2, True, torch.float32, 1e-4), (1, False, torch.float32, 1e-4), (0, True, torch.float16, 2e-3)],
-)
-def test_triton_kernel(ratio, aligned, dtype, tolerance):
+@pytest.mark.parametrize('ratio, dtype, tolerance', [(2, torch.float32, 1e-4), (0, torch.float16, 2e-3)])
+def test_triton_kernel(ratio, dtype, tolerance):
     pytest.importorskip('triton', minversion='3.0')
-    maps, rois = inputs(dtype, count=1, device=DEVICES[-1])
-    if DEVICES[-1] == 'cpu':  # the interpreter takes milliseconds for each sample
-        rois = rois[[0, 1, 3, 7]] if ratio else rois.new_tensor([[1, -30.3, -9, 7, 6], [0, 121, 90, 133, 99]])
-    check_against_torchvision(maps, rois[: None if ratio else 8], (1, 2), ratio, aligned, tolerance, triton=True)
-
-
-def test_triton_pools_chosen_levels_and_marks_what_does_not_exist():
-    pytest.importorskip('triton', minversion='3.0')
-    maps, rois = inputs(count=2, device=DEVICES[-1])
-    rois, levels = rois[:3], torch.tensor([[3, 1, 0], [0, 2, 2]], device=rois.device).T
-    pool = partial(pyramid_roi_align, maps, rois, (1, 1), STRIDES, sampling_ratio=1, levels=levels)
-    expected = pool(triton=False)
-    rois[2, 0], levels[1, 1] = 2, 4
-    expected[2] = expected[1, 1] = torch.nan
-    torch.testing.assert_close(pool(triton=True), expected, equal_nan=True)
-
-
-def test_triton_refuses_what_it_cannot_do():
-    maps, rois = inputs(torch.float64)
-    with pytest.raises(ValueError, match='float64'):
-        pyramid_roi_align(maps, rois, (1, 1), STRIDES, triton=True)
+    maps, rois = inputs(dtype, count=2, device=DEVICES[-1])
+    check_against_torchvision(maps, rois[[0, 1, 2, 4, 8]], (2, 3), ratio, True, tolerance, triton=True)
 
 
 @pytest.mark.parametrize('ratio', [0, 2])
@@ -169,10 +146,9 @@ COMPILE_FOR_H100 = """
 import triton
 from triton.backends.compiler import GPUTarget
 from mmdet_augfpn.ops.triton_kernel import _kernel
-for backward, rows, ratio in (False, '*fp16', 2), (True, '*fp32', 0):
-    sizes = dict(HEIGHT=7, WIDTH=7, LEVELS=4, CHANNELS=256, MAPS=4, RATIO=ratio, ALIGNED=True, BLOCK=256)
-    sizes['BACKWARD'] = backward
-    types = [rows, '*fp16', '*fp32', '*i64', '*i32', '*fp32', 'i32', 'i32', 'i32'] + ['constexpr'] * 9
+for backward, rows in (False, '*fp16'), (True, '*fp32'):
+    sizes = dict(HEIGHT=7, WIDTH=7, LEVELS=4, CHANNELS=256, BLOCK=256, BACKWARD=backward)
+    types = [rows, '*fp16', '*i32', '*fp32', '*i32', '*fp32', 'i32', 'i32'] + ['constexpr'] * 6
     types = dict(zip(_kernel.arg_names, types))
     assert triton.compile(triton.compiler.ASTSource(_kernel, types, sizes), GPUTarget('cuda', 90, 32)).asm['cubin']
 """

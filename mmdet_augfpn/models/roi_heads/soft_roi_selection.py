@@ -25,13 +25,13 @@ class SoftRoIExtractor(StartsFromFPN, SingleRoIExtractor):
     Args:
         fusion: 'asf' is the paper's; 'max' (as in PANet) and 'sum' are its baselines.
         start_as_fpn: Start the gates at FPN's one-hot choice by size, instead of near 1/2.
-        triton: Whether to pool with the Triton kernel. By default it is used on a GPU, wherever it can serve.
+        triton: Pool with the Triton kernel.
     """
 
     has_float32_boxes = True
 
     def __init__(
-        self, *args: Any, fusion: str = 'asf', start_as_fpn: bool = False, triton: bool | None = None, **kwargs: Any
+        self, *args: Any, fusion: str = 'asf', start_as_fpn: bool = False, triton: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
         if fusion not in ('asf', 'max', 'sum'):
