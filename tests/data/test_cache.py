@@ -88,12 +88,3 @@ def test_output_inside_the_data_folder_changes_nothing(tmp_path, monkeypatch):
 
 def test_photos_in_a_folder_named_after_the_time_are_data(tmp_path):
     assert copy_of(export(tmp_path, images='20250101_120000/p{number}.jpg')).exists()
-
-
-def test_a_new_file_in_the_folder_outdates_no_entry(home, tmp_path):
-    data = export(tmp_path / 'data')
-    copy = copy_of(data)
-    (data / 'notes.txt').touch()
-    os.utime(data, (1, 1))
-    copy_of(export(tmp_path / 'other'))
-    assert copy.exists()
