@@ -10,7 +10,7 @@ from mmengine import Config, ConfigDict, print_log
 from ..data import DataOptions, Prepared, prepare
 from ..data.cache import is_cached
 from ..data.image_reader import loading_step
-from ..data.stored import is_released_copy, released_source, stored_source
+from ..data.stored import is_released_copy, refuse_missing_folder, released_source, stored_source
 from .crowding import make_room
 from .finding import import_plugin, load_config
 from .input_fit import check_fit, refuse_semantic_maps, wants_masks
@@ -114,8 +114,7 @@ def source_to_follow(cfg: Config) -> dict | None:
     datasets = [section for _, section in sections(loaders) if 'ann_file' in section]
     if (source := data_source(cfg)) is None or len(datasets) != len(loaders):
         return None
-    if not Path(source['root']).is_dir():
-        raise ValueError(f'The config takes its data from {source["root"]}, which is not there. Pass --data DIR.')
+    refuse_missing_folder(source)
     classes = datasets[0].get('metainfo', {}).get('classes')
     for dataset in datasets:
         is_filtered = 'source' in dataset and dataset.get('filter_cfg')

@@ -19,10 +19,14 @@ from .prepare import prepare
 from .seeded_split import describe
 
 
-def current_copy(ann_file: str, source: Mapping, classes: Sequence[str], loading: Mapping = STOCK_LOADING) -> str:
-    """The up-to-date copy of the split that `ann_file` is a copy of."""
+def refuse_missing_folder(source: Mapping) -> None:
     if not Path(source['root']).is_dir():
         raise ValueError(f'The config takes its data from {source["root"]}, which is not there. Pass --data DIR.')
+
+
+def current_copy(ann_file: str, source: Mapping, classes: Sequence[str], loading: Mapping = STOCK_LOADING) -> str:
+    """The up-to-date copy of the split that `ann_file` is a copy of."""
+    refuse_missing_folder(source)
     is_val = PureWindowsPath(ann_file).stem == 'val'  # which knows both kinds of slash
     options = DataOptions(**{key: value for key, value in source.items() if key != 'root'})
     prepared = prepare(source['root'], replace(options, classes=classes, scoring_only=is_val), loading)
