@@ -5,6 +5,7 @@ Format 1 has no such entry, and is also what MMDetection's own tools write. Form
     written    the test-time settings as the config file had them, before options and data changed them
     planned    the epochs and steps that the schedule was first laid out for
     own_types  the names in the model and its test pipeline that the user's own code had registered
+    min_score  the score threshold of best F1 on the validation data, if these very weights were validated
 """
 
 import io
@@ -56,6 +57,12 @@ class Checkpoint:
         if isinstance(classes, str):  # ('cat') for ('cat',), which MMDetection lets pass
             return (classes,)
         return tuple(map(str, classes)) if classes else None
+
+    @property
+    def min_score(self) -> float | None:
+        """The score threshold at which these weights had their best F1; None if that was not measured."""
+        score = self.stamp.get('min_score')
+        return float(score) if isinstance(score, int | float) and 0 <= score <= 1 else None
 
     @cached_property
     def config(self) -> dict | None:

@@ -74,7 +74,7 @@ def export(cfg: Config, checkpoint: Checkpoint, out: Path) -> None:
 
 def _save(model: Any, weights: dict, path: Path, source: Checkpoint) -> None:
     cfg = _on_the_data_of(source, model.cfg)
-    stamp = dict(written=source.stamp.get('written', ''), own_types=own_types(cfg))
+    stamp = dict(written=source.stamp.get('written', ''), own_types=own_types(cfg), min_score=source.min_score)
     write_checkpoint(path, weights, dict(dataset_meta=model.dataset_meta, cfg=cfg.pretty_text, augfpn=stamp))
 
 
