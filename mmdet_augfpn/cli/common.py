@@ -73,6 +73,7 @@ def add_data(parser: ArgumentParser, required: bool = False) -> None:
     parser.add_argument('--data', metavar='DIR', required=required, help='a folder of images with COCO annotations')
     parser.add_argument('--train-ann', metavar='FILE', help='the training annotations, if not found by name')
     parser.add_argument('--val-ann', metavar='FILE', help='the annotations to score on, if not found by name')
+    parser.add_argument('--classes', nargs='+', metavar='NAME', help='only these classes; the others are background')
 
 
 def add_parts(parser: ArgumentParser) -> None:
@@ -102,10 +103,14 @@ def begin_run(args: Namespace) -> None:
 def with_data(cfg: Config, args: Namespace, **options: Any) -> Config:
     """`cfg` on the data of --data, or on the data that it came from, as that is today."""
     source = dict(root=args.data) if args.data else source_to_follow(cfg)
-    named = {key: value for key in ('train_ann', 'val_ann') if (value := getattr(args, key))}
+    named = {key: value for key in ('train_ann', 'val_ann', 'classes') if (value := vars(args).get(key))}
     if source is None:
         if named:
-            raise ValueError('--train-ann and --val-ann go with --data DIR, which says where the images are.')
+            raise ValueError(
+                '--train-ann, --val-ann and --classes go with --data DIR, which says where the images are.'
+            )
         return cfg
+    if 'classes' in named:  # they replace those of a stored config
+        source.pop('model_classes', None)
     limits = {key: value for key, value in (args.cfg_options or {}).items() if re.search('test_cfg|rpn_proposal', key)}
-    return load_config(use_dataset(cfg, **source | named | options), limits)  # the user's, even on crowded images
+    return load_config(use_dataset(cfg, **source | options | named), limits)  # the user's, even on crowded images

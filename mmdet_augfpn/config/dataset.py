@@ -53,7 +53,7 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = F
         own = data
         if split != 'train':  # as its data set will prepare it
             files = dict(train_ann=source['train_ann'], val_ann=source['val_ann'])
-            own = prepare(root, replace(asked, **files, classes=data.classes, scoring_only=True), loading[split])
+            own = prepare(root, replace(asked, **files, model_classes=data.classes, scoring_only=True), loading[split])
             _set_evaluator(cfg, split, wants_masks(loaders), ann_file=own.val, source=source, loading=loading[split])
         contents = own.contents.get('train' if split == 'train' else 'val')
         if contents and asked.need_images:
@@ -121,7 +121,7 @@ def source_to_follow(cfg: Config) -> dict | None:
         is_alike = all(dataset.get(key) == datasets[0].get(key) for key in ('source', 'metainfo'))
         if is_filtered or not is_alike or dataset.get('data_prefix', {}).get('img') != source['root']:
             return None
-    return source | dict(classes=classes)
+    return source | dict(model_classes=classes)
 
 
 def _held_out_before(cfg: Config, root: str | Path) -> str | None:

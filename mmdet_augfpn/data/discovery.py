@@ -31,7 +31,8 @@ def split_of(path: str) -> str | None:
 def find_annotations(root: Path, files: list[str], options: DataOptions) -> tuple[Path | None, Path | None]:
     """The training and validation files that `options` call for. One of the two may be None."""
     val = _named(root, options.val_ann)
-    val_is_enough = bool(options.scoring_only and options.classes and not options.holdout and not options.min_boxes)
+    knows_classes = options.model_classes or options.classes
+    val_is_enough = bool(options.scoring_only and knows_classes and not options.holdout and not options.min_boxes)
     if val and val_is_enough:
         return None, val
     train = None if val_is_enough else _named(root, options.train_ann)

@@ -11,7 +11,8 @@ class DataOptions:
 
     Attributes:
         train_ann, val_ann: Annotation files, where they cannot be told from their names.
-        classes: The classes in label order, as of a checkpoint. By default, the training file's.
+        classes: Train and score only these. Images without them stay, as background.
+        model_classes: The classes in label order, as of a checkpoint. By default `classes`, or the training file's.
         holdout: Validate on a seeded fifth of the training file, and leave the validation file alone.
         held_out: The images that such a split held out before, as `Prepared` gave them. They stay the
             validation set, so that adding images never moves one that was trained on into it.
@@ -28,3 +29,8 @@ class DataOptions:
     need_images: bool = True
     scoring_only: bool = False
     held_out: str | None = None
+    model_classes: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.classes, str):  # one name, and not its letters
+            object.__setattr__(self, 'classes', (self.classes,))

@@ -14,7 +14,7 @@ import msgspec
 
 from ..files import write_whole
 from .cache import cache_entry, digest, stamp
-from .canonical import class_names
+from .classes import with_classes
 from .coco_reader import read_coco
 from .discovery import find_annotations
 from .image_check import Loaded, decoder_versions
@@ -77,10 +77,10 @@ def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_L
             for split, file in dict(train=train_file, val=val_file).items()
             if file
         }
-        classes = tuple(options.classes or class_names(next(iter(labels.values())).coco))
+        first = next(iter(labels.values()))
+        options = with_classes(replace(options, train_ann=None, val_ann=None), first.coco, first.source)
         if options.scoring_only and val_file and not options.min_boxes:
             labels.pop('train', None)
-        options = replace(options, train_ann=None, val_ann=None, classes=classes)
         sources = [one.source for one in labels.values()]
         purpose = repr((root, list(labels), sources, options, loading))
         with cache_entry(purpose, _version(root, labels, options.need_images), sources) as entry:
@@ -130,8 +130,8 @@ def _cached(entry: Path) -> Prepared | None:
 
 
 def _write(entry: Path, root: Path, labels: dict[str, Labels], options: DataOptions, loading: Mapping) -> Prepared:
-    classes = tuple(options.classes or ())
-    splits = make_splits(labels, classes, options, loading)
+    classes = tuple(options.model_classes or ())
+    splits = make_splits(labels, options, loading)
     lines, contents = splits.lines, {}
     for split, coco in splits.records.items():
         write_whole(entry / f'{split}.json', _encode(coco, splits.loaded))

@@ -37,3 +37,8 @@ class Coco(Struct):
     images: list[Image]
     categories: list[Category]
     annotations: list[Annotation] = field(default_factory=list)
+
+
+def id_key(id: Id) -> Id:
+    """1 and '1' are one id."""
+    return int(id) if isinstance(id, str) and id.strip().isdecimal() else id

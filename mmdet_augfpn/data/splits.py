@@ -1,7 +1,7 @@
 """From the records of a folder's annotation files to its checked and canonical splits."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,7 +33,7 @@ class Splits:
     notes: Counter[str] = field(default_factory=Counter)
 
 
-def make_splits(labels: dict[str, Labels], classes: Sequence[str], options: DataOptions, loading: Mapping) -> Splits:
+def make_splits(labels: dict[str, Labels], options: DataOptions, loading: Mapping) -> Splits:
     """`labels` has 'train', 'val' or both. Without 'val', a seeded share of 'train' takes its place."""
     splits = Splits(lines=[f'{split} from {one.source}' for split, one in labels.items()])
     holds_out = 'val' not in labels
@@ -51,7 +51,7 @@ def make_splits(labels: dict[str, Labels], classes: Sequence[str], options: Data
             splits.loaded |= check_images(images, one.finder.root, one.source, loading)
         elif not all(image.width and image.height for image in images):
             raise ValueError(f'{one.source} does not give the size of every image.')
-        coco = canonical(one.coco, one.source, classes, files, splits.notes)
+        coco = canonical(one.coco, one.source, options, files, splits.notes)
         if holds_out:
             splits.records.update(train=_part(coco, files - held), val=_part(coco, held))
             splits.lines.append(f'val is a seeded split: {len(held)} of those {count} images')

@@ -29,7 +29,7 @@ def current_copy(ann_file: str, source: Mapping, classes: Sequence[str], loading
     refuse_missing_folder(source)
     is_val = PureWindowsPath(ann_file).stem == 'val'  # which knows both kinds of slash
     options = DataOptions(**{key: value for key, value in source.items() if key != 'root'})
-    prepared = prepare(source['root'], replace(options, classes=classes, scoring_only=is_val), loading)
+    prepared = prepare(source['root'], replace(options, model_classes=classes, scoring_only=is_val), loading)
     copy = prepared.val if is_val else prepared.train
     if copy is None:
         raise ValueError(f'{source["root"]} has a validation file only. Name a file to train on with --train-ann.')

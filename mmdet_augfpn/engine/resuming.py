@@ -23,7 +23,7 @@ def refuse_another_run(checkpoint: Checkpoint, cfg: Config, classes: tuple[str, 
     if classes and checkpoint.classes and classes != checkpoint.classes:
         raise ValueError(
             f'The classes have changed: {checkpoint.name} has {checkpoint.classes!s:.300}, '
-            f'and the data has {classes!s:.300}. {start_anew}'
+            f'and the data has {classes!s:.300}. To go on with the former, name them with --classes. {start_anew}'
         )
     if stored := checkpoint.config:
         found = [str(one) for one in contradictions(cfg, stored) if one.key.startswith('model')]

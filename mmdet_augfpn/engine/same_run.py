@@ -43,6 +43,10 @@ def _classes(cfg: dict) -> list:
     return list((innermost_dataset(cfg['train_dataloader']).get('metainfo') or {}).get('classes') or ())
 
 
+def _has_chosen_classes(cfg: dict) -> bool:
+    return 'classes' in innermost_dataset(cfg['train_dataloader']).get('source', {})
+
+
 def other_settings(given: dict, stored: dict) -> list[str]:
     """The keys that make another experiment of the same model and data. Length, validation and logging do not."""
     keys = differing_keys(_experiment(given), _experiment(stored))
@@ -50,6 +54,8 @@ def other_settings(given: dict, stored: dict) -> list[str]:
     knows_its_start = not stored.get('resume')  # MMEngine's way to resume replaces load_from
     if knows_its_start and not given.get('resume') and given.get('load_from') != stored.get('load_from'):
         keys.append('load_from')
+    if _classes(given) != _classes(stored) and (_has_chosen_classes(given) or _has_chosen_classes(stored)):
+        keys.append('--classes')
     return keys
 
 

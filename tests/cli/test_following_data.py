@@ -4,10 +4,12 @@ import shutil
 from argparse import Namespace
 
 import pytest
+from commands import augfpn, train
 
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.cli.common import with_data
 from mmdet_augfpn.config import load_config
+from mmdet_augfpn.engine import read_checkpoint
 
 NO_FLAGS = Namespace(data=None, train_ann=None, val_ann=None, cfg_options=None)
 
@@ -30,3 +32,14 @@ def test_an_edit_stays(edit, mine, shapes):
 def test_an_untouched_config_is_fitted_again(mine, shapes):
     cfg = load_config(use_dataset(mine, shapes), {'model.roi_head.bbox_head.num_classes': 80})
     assert with_data(cfg, NO_FLAGS).model.roi_head.bbox_head.num_classes == 3
+
+
+def test_chosen_classes_survive_resuming_and_testing(mine, shapes):
+    train(mine, shapes, '--classes', 'square', '--work-dir', 'run')
+    augfpn('train', 'run/tiny.py', '--resume', '--cfg-options', 'train_cfg.max_epochs=2')
+    assert read_checkpoint('run/epoch_2.pth').classes == ('square',)
+    augfpn('test', 'run/epoch_2.pth', '--data', shapes)
+    with pytest.raises(SystemExit, match="model has no class 'disc'"):
+        augfpn('test', 'run/epoch_2.pth', '--classes', 'disc')
+    other = with_data(load_config('run/tiny.py'), Namespace(**vars(NO_FLAGS), classes=['disc', 'triangle']))
+    assert other.model.roi_head.bbox_head.num_classes == 2
