@@ -57,6 +57,20 @@ def test_an_entry_in_use_stays(home, tmp_path, monkeypatch):
     assert not old.exists()
 
 
+def test_a_watched_folder_outdates_its_entry_by_going_and_not_by_a_new_file(home, tmp_path):
+    (folder := tmp_path / 'labels').mkdir()
+    with cache.cache_entry('watches', '', [folder]) as entry:
+        (folder / 'notes.txt').touch()
+        os.utime(folder, (1, 1))
+    with cache.cache_entry('another', '', []):
+        pass
+    assert entry.exists()
+    folder.rename(tmp_path / 'elsewhere')
+    with cache.cache_entry('a third', '', []):
+        pass
+    assert not entry.exists()
+
+
 def test_only_our_own_files_are_deleted(home, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, 'MAX_CACHE_BYTES', 0)
     label = '{"purpose": "", "watched": {"gone": "1 1"}}'

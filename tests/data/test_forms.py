@@ -292,3 +292,9 @@ def test_the_summary_counts_what_it_saw(tmp_path):
     lines = prepare(tmp_path, DataOptions()).summary.split('\n  ')
     assert 'train: 3 images in images/ (0 without objects), 5 boxes' in lines and '2 areas filled in' in lines
     assert lines[-3].startswith('2 boxes under a pixel') and lines[-1].startswith('3 images in both train and val')
+
+
+@pytest.mark.parametrize('size, is_thin', [((1, 1), False), ((1.5, 9), False), ((0.9, 9), True), ((9, 0.9), True)])
+def test_only_a_box_under_a_pixel_is_reported_as_such(size, is_thin, tmp_path):
+    summary = prepare(export(tmp_path, first('annotations', bbox=[4, 6, *size])), DataOptions()).summary
+    assert ('2 boxes under a pixel' in summary) == is_thin

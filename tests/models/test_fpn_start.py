@@ -128,6 +128,14 @@ def test_a_partial_checkpoint_leaves_every_part_as_it_was(parts, kept):
         close(model.state_dict(), fresh.state_dict() | weights, 0)
 
 
+def test_the_gates_start_afresh_where_the_checkpoint_ends_at_the_rpn():
+    weights = {name: tensor for name, tensor in build(tiny(FASTER)).state_dict().items() if 'roi_head' not in name}
+    model = build(augfpn())
+    before = deepcopy(model.state_dict())
+    by_torch(model, weights, strict=False)
+    assert unchanged(model, before, f'{GATES}.')
+
+
 @pytest.mark.parametrize(
     'source, fresh',
     [

@@ -78,6 +78,7 @@ def test_level_shares(panels, tmp_path):
     spans = [[bar.get_x(), bar.get_width()] for bar in bars.patches]
     assert np.allclose(spans, [[0, 70], [0, 70], [0, 20], [70, 30], [70, 30], [20, 80]], atol=1e-3)
     assert np.allclose(bars.collections[0].get_offsets(), [[35, 0], [35, 1], [60, 2]])
+    assert {text.get_text() for text in bars.get_legend().texts} == {'P2', 'P3', "FPN's only level"}
 
 
 def test_gates_by_size(panels, tmp_path):
@@ -87,3 +88,4 @@ def test_gates_by_size(panels, tmp_path):
     outline = hard.collections[1].get_paths()[0].vertices
     assert outline[outline[:, 1] == 1, 0].min() == pytest.approx(40, abs=0.5)
     assert [line.get_label() for line in soft.lines] == ['P2', 'P3']
+    assert [text.get_text() for text in soft.get_legend().texts] == ['P2', 'P3']
