@@ -16,17 +16,18 @@ from mmdet_augfpn.models.roi_heads.pooling import Pooler
 
 
 class _StockPooler:
-    """Stands in for the `Pooler` of the auxiliary head, which asks for the levels one after the other."""
+    """Stands in for a `Pooler`, with one stock RoIAlign a level. It has no taps to share."""
 
     def __init__(self, extractor: Any) -> None:
         self.layers, self.strides = list(extractor.roi_layers), extractor.featmap_strides
 
-    def __call__(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
-        pooled = [
-            layer(lateral.contiguous(), part.to(lateral))  # compiled mmcv misreads channels-last maps
-            for layer, lateral, part in zip(self.layers, maps, rois.chunk(len(maps)))
-        ]
-        return torch.cat(pooled)[:, None]
+    def __call__(self, maps: Sequence[Tensor], rois: Tensor, taps: None = None) -> Tensor:
+        # Compiled mmcv misreads channels-last maps.
+        pooled = [layer(m.contiguous(), rois.to(m)) for layer, m in zip(self.layers, maps)]
+        return torch.stack(pooled).transpose(0, 1)
+
+    def find_taps(self, maps: Sequence[Tensor], rois: Tensor) -> None:
+        return None
 
 
 @MODELS.register_module()
@@ -35,7 +36,9 @@ class PlainSoftRoIExtractor(SoftRoIExtractor):
         super().__init__(**kwargs)
         self.pool: Pooler = _StockPooler(self)  # type: ignore[assignment]
 
-    def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
+    def forward(
+        self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None, taps: object = None
+    ) -> Tensor:
         pooled = torch.stack([layer(m, rois.to(m)) for layer, m in zip(self.roi_layers, feats)], dim=1)
         return (self.fusion.gates(pooled)[:, :, None] * pooled).sum(1)
 

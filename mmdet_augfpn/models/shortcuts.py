@@ -15,8 +15,14 @@ def may_take_shortcuts(module: nn.Module, *containers: type) -> bool:
     """Whether `module` holds only torch's own layers and `containers`, and nothing watches it or them."""
     if is_being_traced() or _has_global_hooks() or _is_watched(module):
         return False
-    layers = (layer for layer in module.modules() if layer is not module)
-    return all(_is_known(type(layer), containers) and not _is_watched(layer) for layer in layers)
+    layers = list(module._modules.values())
+    for layer in layers:  # it grows; `module.modules()` takes three times as long, since it names each layer
+        if layer is None:
+            continue
+        if not _is_known(type(layer), containers) or _is_watched(layer):
+            return False
+        layers += layer._modules.values()
+    return True
 
 
 def _is_watched(module: nn.Module) -> bool:

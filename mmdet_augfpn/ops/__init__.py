@@ -2,17 +2,22 @@
 
 from .blend import blend
 from .chunks import row_chunks
+from .constants import cached_on_device, constant
 from .layout import to_channels_last, to_contiguous
 from .resize import adaptive_avg_pool, bilinear_upsample, scaled_size
-from .roi_align import pyramid_roi_align
+from .roi_align import RoITaps, find_roi_taps, pyramid_roi_align
 from .rows import pyramid_patches
 from .tracing import is_being_traced
 from .yolo_logits import one_hot_cross_entropy, read_logits
 
 __all__ = [
+    'RoITaps',
     'adaptive_avg_pool',
     'bilinear_upsample',
     'blend',
+    'cached_on_device',
+    'constant',
+    'find_roi_taps',
     'is_being_traced',
     'one_hot_cross_entropy',
     'pyramid_patches',

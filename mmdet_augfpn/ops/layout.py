@@ -1,46 +1,28 @@
 """Moves (B, C, H, W) maps between the two memory orders, where they enter and leave our modules.
 
 Convolutions and pooling are fastest channels-last. Other code expects contiguous maps and gradients: `view` raises on
-anything else, and mmcv's compiled ops misread it without an error. So our modules hand over contiguous maps. To spare
-the next of them the copy back, the channels-last original is remembered for as long as such a map lives unchanged.
+anything else, and mmcv's compiled ops misread it without an error. So our modules hand over contiguous maps.
 """
-
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
-from torch.utils.weak import WeakIdKeyDictionary
 
 from .tracing import is_being_traced
-
-
-class _Original(NamedTuple):
-    values: Tensor
-    version: int
-    """How often the contiguous map had been changed in place when it was handed over."""
-
-
-_originals = WeakIdKeyDictionary()
 
 
 def to_contiguous(x: Tensor) -> Tensor:
     """`x`, for code that is not ours. Whatever made `x` must accept a gradient in either order."""
     if x.is_contiguous():
         return x
-    handed_over = _CopyInBands.apply(x) if x.device.type == 'cpu' else x.contiguous()
-    if not handed_over.is_inference():  # inference tensors do not count their changes
-        _originals[handed_over] = _Original(x.detach(), handed_over._version)
-    return handed_over
+    return _CopyInBands.apply(x) if x.device.type == 'cpu' else x.contiguous()
 
 
 def to_channels_last(x: Tensor) -> Tensor:
     """`x`, for our code. If another's code made it contiguous, its gradient is contiguous too."""
     if is_being_traced() or x.is_contiguous(memory_format=torch.channels_last):
         return x
-    original = _originals.get(x)
-    is_current = original is not None and original.version == x._version
-    return _Recall.apply(x, original) if is_current else _Reorder.apply(x)
+    return _Reorder.apply(x)
 
 
 class _CopyInBands(torch.autograd.Function):
@@ -59,18 +41,6 @@ class _CopyInBands(torch.autograd.Function):
     @staticmethod
     def backward(ctx: FunctionCtx, *grads: Tensor) -> Tensor:
         return grads[0]
-
-
-class _Recall(torch.autograd.Function):
-    """Gives the values of the original, but passes the gradient through `x`, where a hook may wait for it."""
-
-    @staticmethod
-    def forward(ctx: FunctionCtx, x: Tensor, original: _Original) -> Tensor:
-        return original.values.detach()
-
-    @staticmethod
-    def backward(ctx: FunctionCtx, *grads: Tensor) -> tuple[Tensor, None]:
-        return grads[0], None
 
 
 class _Reorder(torch.autograd.Function):

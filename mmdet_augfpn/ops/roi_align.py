@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from .bags import Taps, apply_taps
-from .rows import pyramid_rows
+from .constants import constant
+from .rows import pyramid_layout, pyramid_rows
 
 
 def pyramid_roi_align(
@@ -46,6 +47,42 @@ def pyramid_roi_align(
         >>> pyramid_roi_align(maps, torch.tensor([[0, 4.0, 4, 60, 90]]), (7, 7), [4, 8]).shape
         torch.Size([1, 2, 8, 7, 7])
     """
+    taps = find_roi_taps(
+        maps, rois, output_size, strides, sampling_ratio=sampling_ratio, aligned=aligned, levels=levels
+    )
+    return taps.pool(maps, triton=triton)
+
+
+class RoITaps:
+    """Where some RoIs read a pyramid. They pool any maps of that pyramid's sizes."""
+
+    def __init__(self, taps: Taps, ragged: bool) -> None:
+        self.taps, self.ragged = taps, ragged
+
+    def pool(self, maps: Sequence[Tensor], *, triton: bool = False) -> Tensor:
+        """(R, K, C, h, w), as from `pyramid_roi_align`."""
+        rows = pyramid_rows(maps)
+        if triton:
+            from .triton_kernel import apply_taps_triton
+
+            pooled = apply_taps_triton(rows, self.taps)
+        else:
+            dtype = torch.promote_types(rows.dtype, torch.float32)
+            pooled = apply_taps(rows.to(dtype), self.taps, ragged=self.ragged).to(rows.dtype)
+        return pooled.permute(0, 3, 4, 1, 2)
+
+
+def find_roi_taps(
+    maps: Sequence[Tensor],
+    rois: Tensor,
+    output_size: tuple[int, int],
+    strides: Sequence[float],
+    *,
+    sampling_ratio: int = 2,
+    aligned: bool = True,
+    levels: Tensor | None = None,
+) -> RoITaps:
+    """The first half of `pyramid_roi_align`, with its arguments. It reads only the maps' sizes."""
     if len(maps) != len(strides):
         raise ValueError(f'Got {len(maps)} feature maps for the {len(strides)} strides {list(strides)}.')
     if rois.ndim != 2 or rois.shape[1] != 5:
@@ -53,9 +90,8 @@ def pyramid_roi_align(
     if levels is None:
         levels = torch.arange(len(maps), device=rois.device).expand(len(rois), -1)
     dtype = torch.promote_types(maps[0].dtype, torch.float32)
-    rows, layout = pyramid_rows(maps)
-    first_row, height, width = layout[levels].unbind(-1)
-    scale = torch.tensor([1 / s for s in strides], dtype=dtype).to(rois.device, non_blocking=True)[levels]
+    first_row, height, width = pyramid_layout(maps)[levels].unbind(-1)
+    scale = constant(tuple(1 / s for s in strides), dtype, rois.device)[levels]
 
     boxes = rois.detach()[:, None, 1:].to(dtype) * scale[..., None]
     if aligned:
@@ -71,14 +107,7 @@ def pyramid_roi_align(
         x, x_weight = _adaptive_taps(start[..., 0], extent[..., 0], width, output_size[1])
     first_row = first_row + _image_index(rois, len(maps[0])) * height * width
     taps = Taps(first_row[:, None, :, None] + y * width[:, None, :, None], y_weight, x, x_weight)
-
-    if triton:
-        from .triton_kernel import apply_taps_triton
-
-        pooled = apply_taps_triton(rows, taps)
-    else:
-        pooled = apply_taps(rows.to(dtype), taps, ragged=sampling_ratio <= 0).to(rows.dtype)
-    return pooled.permute(0, 3, 4, 1, 2)
+    return RoITaps(taps, ragged=sampling_ratio <= 0)
 
 
 def _image_index(rois: Tensor, num_images: int) -> Tensor:

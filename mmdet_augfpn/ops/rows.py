@@ -6,15 +6,19 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from .constants import constant
 from .layout import to_channels_last
 
 
-def pyramid_rows(maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """All pixels as (N, C) rows in the order level, image, y, x; and (L, 3): each level's first row, H and W."""
-    rows = [to_channels_last(m).permute(0, 2, 3, 1).reshape(-1, m.shape[1]) for m in maps]
-    firsts = accumulate(map(len, rows), initial=0)
-    layout = torch.tensor([(first, *m.shape[2:]) for first, m in zip(firsts, maps)], dtype=torch.int32)
-    return torch.cat(rows), layout.to(rows[0].device, non_blocking=True)
+def pyramid_rows(maps: Sequence[Tensor]) -> Tensor:
+    """All pixels as (N, C) rows in the order level, image, y, x."""
+    return torch.cat([to_channels_last(m).permute(0, 2, 3, 1).reshape(-1, m.shape[1]) for m in maps])
+
+
+def pyramid_layout(maps: Sequence[Tensor]) -> Tensor:
+    """(L, 3): each level's first row among the `pyramid_rows`, its height and its width."""
+    firsts = accumulate((len(m) * m.shape[2] * m.shape[3] for m in maps), initial=0)
+    return constant(tuple((first, *m.shape[2:]) for first, m in zip(firsts, maps)), torch.int32, maps[0].device)
 
 
 def pyramid_patches(maps: Sequence[Tensor], cells: Tensor) -> Tensor:
@@ -27,7 +31,7 @@ def pyramid_patches(maps: Sequence[Tensor], cells: Tensor) -> Tensor:
     Returns:
         (B, S, 3, 3, C) patches.
     """
-    rows, layout = pyramid_rows(maps)
+    rows, layout = pyramid_rows(maps), pyramid_layout(maps)
     batch, device = len(cells), cells.device
     first_cells = layout[:, 0].long() // batch
     level = torch.bucketize(cells, first_cells, right=True) - 1

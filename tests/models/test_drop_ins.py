@@ -19,6 +19,7 @@ from torchvision.ops import roi_align
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
+from mmdet_augfpn.models.fast.features import channels_last_features
 
 RESNET = dict(type='ResNet', depth=18, base_channels=8)
 MOBILENET = dict(type='MobileNetV2', widen_factor=0.25, norm_eval=True)
@@ -154,8 +155,34 @@ def test_left_alone_a_detector_takes_every_shortcut(parts):
     maps = [args[0] for name, args in seen if name == 'convolution']
     assert len(maps) > 30 and all(m.stride(1) == 1 for m in maps)
     assert not [name for name, _ in seen if 'batch_norm' in name or 'roi_align' in name]
-    copies = [args[0] for name, args in seen if name == 'clone' and args[0].ndim == 4 and args[0].is_contiguous()]
-    assert [m.shape for m in copies] == [data[0].shape]  # nothing but the image is copied to channels-last
+
+
+@pytest.mark.parametrize('parts', [['fast'], ['rfa', 'cs', 'fast'], ['rfa']])
+def test_features_for_our_heads_stay_channels_last(parts):
+    model, images = detector(parts), batch()[0]
+    ours, public = channels_last_features(model, images), model.extract_feat(images)
+    close(ours, public, 1e-5)
+    assert type(ours) is type(public) and all(level.stride(1) == 1 for level in ours)
+
+
+@pytest.mark.parametrize('place', ['backbone', 'neck'])
+@pytest.mark.parametrize('how', ['hook', 'subclass', 'extract_feat'])
+def test_other_code_on_the_way_to_our_heads_runs_and_gets_contiguous_maps(place, how):
+    model, seen = detector(['fast']), []
+    module, kind = model.get_submodule(place), type(model.get_submodule(place))
+
+    def look(maps):
+        seen.extend(level.is_contiguous() for level in maps)
+        return maps
+
+    if how == 'hook':
+        module.register_forward_hook(lambda _, inputs, outputs: look(outputs))
+    elif how == 'subclass':
+        module.__class__ = type('Own', (kind,), dict(forward=lambda self, x: look(kind.forward(self, x))))
+    else:
+        model.extract_feat = lambda images: model.neck(look(model.backbone(images)))
+    channels_last_features(model, batch()[0])
+    assert len(seen) >= 4 and all(seen)
 
 
 @pytest.mark.parametrize('neck', ['FPN', 'FastFPN', 'AugFPN'])

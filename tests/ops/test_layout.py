@@ -1,32 +1,19 @@
-import gc
-
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import close
 
 from mmdet_augfpn.ops import blend, pyramid_patches, row_chunks, to_channels_last, to_contiguous
-from mmdet_augfpn.ops.layout import _originals
 
 
 def channels_last_map():
     return torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last).requires_grad_()
 
 
-def test_the_way_back_costs_no_copy_and_the_gradient_passes_through_the_contiguous_map():
-    original, grad = channels_last_map(), torch.randn(2, 3, 4, 5)
-    handed_over = to_contiguous(original)
-    again = to_channels_last(handed_over)
-    assert handed_over.is_contiguous() and again.data_ptr() == original.data_ptr()
-    close(torch.autograd.grad(again, [handed_over, original], grad), (grad, grad), 0)
-
-
-@pytest.mark.parametrize('mode', [torch.enable_grad, torch.no_grad, torch.inference_mode])
-def test_a_map_that_was_changed_in_place_is_read_anew(mode):
-    with mode():
-        handed_over = to_contiguous(channels_last_map())
-        handed_over[0] *= 2
-        assert torch.equal(to_channels_last(handed_over), handed_over)
+def test_a_map_that_was_changed_behind_autograds_back_is_read_anew():
+    handed_over = to_contiguous(channels_last_map())
+    handed_over.detach().numpy()[0] *= 2
+    assert torch.equal(to_channels_last(handed_over), handed_over)
 
 
 @pytest.mark.parametrize('shape', [(2, 64, 70, 90), (1, 600, 3, 300), (3, 5, 1, 1)])
@@ -34,15 +21,6 @@ def test_large_maps_are_handed_over_whole(shape):
     original = torch.randn(shape).contiguous(memory_format=torch.channels_last)
     handed_over = to_contiguous(original)
     assert handed_over.is_contiguous() and torch.equal(handed_over, original)
-
-
-def test_the_original_dies_with_the_map():
-    gc.collect()
-    count = len(_originals)
-    handed_over = to_contiguous(channels_last_map())
-    assert len(_originals) == count + 1
-    del handed_over
-    assert len(_originals) == count
 
 
 def test_anothers_map_gets_a_contiguous_gradient():

@@ -11,15 +11,44 @@ from ..shortcuts import may_take_shortcuts
 from .folding import CONTAINERS, run_folded
 
 
-@MODELS.register_module()
-class FastResNet(ResNet):
-    """`ResNet`. With `dcn`, `plugins`, `conv_cfg`, `with_cp` or a hook on a layer, it runs the stock code."""
+class _FoldingBackbone(nn.Module):
+    """The `forward` of the stock backbone that follows it among a class's bases."""
+
+    out_indices: Sequence[int]
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        if self.plugins or not _may_fold(self, x):
+        if not self.may_fold(x):
             return super().forward(x)
+        return tuple(to_contiguous(level) for level in self.forward_channels_last(x))
+
+    def may_fold(self, x: object) -> bool:
+        return isinstance(x, Tensor) and may_take_shortcuts(self, *CONTAINERS)  # torch.fx passes a proxy
+
+    def forward_channels_last(self, x: Tensor) -> list[Tensor]:
+        """The outputs before they are made contiguous. Only where `may_fold`."""
+        stem, stage_names = self._stem_and_stage_names()
+        x = run_folded(stem, to_channels_last(x))
+        outputs = []
+        for index, name in enumerate(stage_names[: max(self.out_indices) + 1]):
+            x = run_folded([getattr(self, name)], x)
+            if index in self.out_indices:
+                outputs.append(x)
+        return outputs
+
+    def _stem_and_stage_names(self) -> tuple[list[nn.Module], list[str]]:
+        raise NotImplementedError
+
+
+@MODELS.register_module()
+class FastResNet(_FoldingBackbone, ResNet):
+    """`ResNet`. With `dcn`, `plugins`, `conv_cfg`, `with_cp` or a hook on a layer, it runs the stock code."""
+
+    def may_fold(self, x: object) -> bool:
+        return not self.plugins and super().may_fold(x)
+
+    def _stem_and_stage_names(self) -> tuple[list[nn.Module], list[str]]:
         stem = [self.stem] if self.deep_stem else [self.conv1, self.norm1, self.relu]
-        return _run_stages(self, [*stem, self.maxpool], self.res_layers, x)
+        return [*stem, self.maxpool], self.res_layers
 
 
 @MODELS.register_module()
@@ -28,26 +57,8 @@ class FastResNeXt(FastResNet, ResNeXt):
 
 
 @MODELS.register_module()
-class FastMobileNetV2(MobileNetV2):
+class FastMobileNetV2(_FoldingBackbone, MobileNetV2):
     """`MobileNetV2`. With `conv_cfg`, `with_cp` or a hook on a layer, it runs the stock code."""
 
-    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        if not _may_fold(self, x):
-            return super().forward(x)
-        return _run_stages(self, [self.conv1], self.layers, x)
-
-
-def _may_fold(backbone: nn.Module, x: object) -> bool:
-    return isinstance(x, Tensor) and may_take_shortcuts(backbone, *CONTAINERS)  # torch.fx passes a proxy
-
-
-def _run_stages(
-    backbone: ResNet | MobileNetV2, stem: Sequence[nn.Module], stage_names: Sequence[str], x: Tensor
-) -> tuple[Tensor, ...]:
-    x = run_folded(stem, to_channels_last(x))
-    outputs = []
-    for index, name in enumerate(stage_names[: max(backbone.out_indices) + 1]):
-        x = run_folded([getattr(backbone, name)], x)
-        if index in backbone.out_indices:
-            outputs.append(to_contiguous(x))
-    return tuple(outputs)
+    def _stem_and_stage_names(self) -> tuple[list[nn.Module], list[str]]:
+        return [self.conv1], self.layers

@@ -42,12 +42,16 @@ def laterals_of(features: Sequence[Tensor]) -> tuple[Tensor, ...]:
     return features._laterals
 
 
+def may_run_channels_last(neck: nn.Module) -> bool:
+    return may_take_shortcuts(neck, ConvModule, DetectionBlock, AdaptiveSpatialFusion)
+
+
 def runs_channels_last(forward: Callable[..., tuple[Tensor, ...]]) -> Callable[..., tuple[Tensor, ...]]:
     """Has a neck's `forward` work channels-last, where nothing can tell."""
 
     @wraps(forward)
     def run(neck: nn.Module, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        if not may_take_shortcuts(neck, ConvModule, DetectionBlock, AdaptiveSpatialFusion):
+        if not may_run_channels_last(neck):
             return forward(neck, inputs)
         outputs = forward(neck, [to_channels_last(level) for level in inputs])
         return _with_laterals_of(outputs, [to_contiguous(level) for level in outputs])

@@ -8,7 +8,7 @@ from mmcv.ops import RoIAlign
 from mmdet.models.roi_heads import BaseRoIExtractor, SingleRoIExtractor
 from torch import Tensor, nn
 
-from ...ops import pyramid_roi_align
+from ...ops import RoITaps, find_roi_taps
 from .traced_roi_align import traced_roi_align
 
 
@@ -29,14 +29,20 @@ class Pooler:
             raise ValueError(f"roi_layer must be RoIAlign with pool_mode='avg', not {layer}.")
         return cls(layer.output_size, extractor.featmap_strides, layer.sampling_ratio, layer.aligned, triton)
 
-    def __call__(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor | None = None) -> Tensor:
-        """(R, K, C, h, w), from the K `levels` of each RoI or from all maps."""
-        strides = self.strides[: len(maps)]
+    def __call__(
+        self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor | None = None, taps: RoITaps | None = None
+    ) -> Tensor:
+        """(R, K, C, h, w), from the K `levels` of each RoI or from all maps. `taps` come from `find_taps`."""
         if levels is None and (torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()):
             settings = self.sampling_ratio, self.aligned
-            pooled = [traced_roi_align(m, rois, self.output_size, 1 / s, *settings) for m, s in zip(maps, strides)]
+            pooled = [traced_roi_align(m, rois, self.output_size, 1 / s, *settings) for m, s in zip(maps, self.strides)]
             return torch.stack(pooled, dim=1)
-        return pyramid_roi_align(
+        return (taps or self.find_taps(maps, rois, levels)).pool(maps, triton=self.triton)
+
+    def find_taps(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor | None = None) -> RoITaps:
+        """For pooling the same RoIs from several pyramids of these sizes, such as P and M."""
+        strides = self.strides[: len(maps)]
+        return find_roi_taps(
             maps,
             rois,
             self.output_size,
@@ -44,7 +50,6 @@ class Pooler:
             sampling_ratio=self.sampling_ratio,
             aligned=self.aligned,
             levels=levels,
-            triton=self.triton,
         )
 
 
@@ -58,7 +63,6 @@ def levels_by_size(extractor: SingleRoIExtractor, rois: Tensor, num_levels: int)
     return torch.where(levels < 0, 0, levels)
 
 
-def pool_level_by_level(pool: Pooler, maps: Sequence[Tensor], rois: Tensor) -> Tensor:
+def pool_level_by_level(pool: Pooler, maps: Sequence[Tensor], rois: Tensor, taps: RoITaps | None = None) -> Tensor:
     """(L * R, C, h, w): all R RoIs from the first map, then all from the second, and so on."""
-    levels = torch.arange(len(maps), device=rois.device).view(-1, 1).expand(-1, len(rois))
-    return pool(maps, rois.repeat(len(maps), 1), levels.reshape(-1, 1)).squeeze(1).contiguous()
+    return pool(maps, rois, taps=taps).transpose(0, 1).contiguous().flatten(0, 1)

@@ -13,6 +13,7 @@ from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor
 
+from ...ops import RoITaps
 from ..fpn_start import StartsFromFPN, with_size_rule
 from ..layers import AdaptiveSpatialFusion
 from .pooling import Pooler, levels_by_size
@@ -49,12 +50,17 @@ class SoftRoIExtractor(StartsFromFPN, SingleRoIExtractor):
         if start_as_fpn:
             self.load_state_dict(with_size_rule(self.state_dict()))
 
-    def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
-        """(R, C, h, w) from the L maps P2..P5, for RoIs given as (R, 5) rows of image index, x1, y1, x2, y2."""
+    def forward(
+        self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None, taps: RoITaps | None = None
+    ) -> Tensor:
+        """(R, C, h, w) from the L maps P2..P5, for RoIs given as (R, 5) rows of image index, x1, y1, x2, y2.
+
+        A caller that pools these regions from other maps too passes their `taps`, from `self.pool.find_taps`.
+        """
         if len(feats) != self.num_inputs:
             raise ValueError(f'Got {len(feats)} feature maps, but featmap_strides is {self.featmap_strides}.')
         regions = rois if roi_scale_factor is None else self.roi_rescale(rois, roi_scale_factor)
-        pooled = self.pool(feats, regions)  # (R, L, C, h, w)
+        pooled = self.pool(feats, regions, taps=taps)  # (R, L, C, h, w)
         if self.mode == 'max':
             fused = pooled.amax(dim=1)
         elif self.mode == 'sum':

@@ -1,0 +1,42 @@
+"""Keeps small tensors that depend only on sizes and settings on their device, so that no step uploads them."""
+
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+from .tracing import is_being_traced
+
+Arguments = ParamSpec('Arguments')
+Result = TypeVar('Result')
+
+MOST_KEPT = 64
+"""For each function. The least recently used result goes first."""
+
+
+def cached_on_device(make: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Remembers what `make` gives for hashable arguments, among them the device. Nobody may write to the result.
+
+    It is made outside inference mode, so that training can use what validation made. A tracer records `make` itself.
+    """
+
+    @lru_cache(MOST_KEPT)
+    def remembered(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with torch.inference_mode(False), torch.no_grad():
+            return make(*args, **kwargs)
+
+    @wraps(make)
+    def get(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if is_being_traced():
+            return make(*args, **kwargs)
+        return remembered(*args, **kwargs)  # type: ignore[arg-type]
+
+    return get
+
+
+@cached_on_device
+def constant(values: tuple | float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """`torch.tensor(values)` for a number or nested tuples. Even the first call does not wait for the device."""
+    return torch.tensor(values, dtype=dtype, device='cpu').to(device, non_blocking=True)
