@@ -11,7 +11,7 @@ from ..config import load_config, use_dataset
 from ..data.shapes import SIDE, write_shapes
 from ..engine import train
 from ..files import new_folder
-from ..trained import load_detector, save_detections
+from ..trained import load_predictor, save_detections
 from .runs import output_to, scores
 
 
@@ -40,6 +40,6 @@ def demo(out: Path, epochs: int, images: int) -> dict:
     cfg = use_dataset(load_config('faster_rcnn_augfpn_mobilenetv2_quick', options), out / 'data')
     with tqdm(desc='Training', unit='step') as bar, output_to(out / 'console.log'):
         runner = train(cfg, out, hooks=[_Progress(bar)])
-    model = load_detector(out / f'epoch_{epochs}.pth')
-    save_detections(model, sorted((out / 'data' / 'images').glob('val_*'))[:12], out / 'pictures', min_score=0.5)
+    predictor = load_predictor(out / f'epoch_{epochs}.pth')
+    save_detections(predictor, sorted((out / 'data' / 'images').glob('val_*'))[:12], out / 'pictures', min_score=0.5)
     return scores({name.removeprefix('val/'): log.current() for name, log in runner.message_hub.log_scalars.items()})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 from mmengine.structures import InstanceData
 from PIL import Image, ImageColor, ImageDraw, ImageFont
@@ -22,23 +23,46 @@ MOST_NOTES = 8
 
 def draw_detections(image: np.ndarray, found: InstanceData, classes: Sequence[str], path: Path) -> None:
     """Saves a BGR `image` with the boxes and masks of `found`, and the names of the best of them."""
-    best_first = np.argsort(-found.scores.float().numpy(), kind='stable')
-    labels, scores = found.labels.tolist(), found.scores.tolist()
-    pixels = image[..., ::-1].copy()
-    if 'masks' in found:
-        _tint(pixels, found, best_first[::-1])
-
     height, width = image.shape[:2]
     longest = max(height, width)
     zoom = min(max(1, ENLARGED_SIDE // longest), LONGEST_SIDE / longest)
     size = max(1, round(width * zoom)), max(1, round(height * zoom))
     picture = Image.new('RGB', (max(size[0], NARROWEST[0]), max(size[1], NARROWEST[1])), 'grey')
-    picture.paste(Image.fromarray(pixels).resize(size))
+    picture.paste(_with_masks(image, found).resize(size))
+    _draw_boxes(picture, found, classes, zoom, size)
+    with whole_file(path) as partial:
+        _with_notes(picture, classes, found.labels.tolist(), _text_size(picture, found)).save(partial, quality=90)
 
-    pen = ImageDraw.Draw(picture)
-    text_size = max(10, min(max(picture.size) // 50, min(picture.size) // 12))
-    if len(found) > MOST_NAMED:
-        text_size = max(10, text_size // 2)
+
+def annotated_frame(image: np.ndarray, found: InstanceData, classes: Sequence[str]) -> np.ndarray:
+    """The same for a video, whose BGR frames keep their size."""
+    picture = _with_masks(image, found)
+    _draw_boxes(picture, found, classes, 1, picture.size)
+    return cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR)
+
+
+def _best_first(found: InstanceData) -> np.ndarray:
+    return np.argsort(-found.scores.float().numpy(), kind='stable')
+
+
+def _with_masks(image: np.ndarray, found: InstanceData) -> Image.Image:
+    pixels = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+    if 'masks' in found:
+        _tint(pixels, found, _best_first(found)[::-1])
+    return Image.fromarray(pixels)
+
+
+def _text_size(picture: Image.Image, found: InstanceData) -> int:
+    size = max(10, min(max(picture.size) // 50, min(picture.size) // 12))
+    return max(10, size // 2) if len(found) > MOST_NAMED else size
+
+
+def _draw_boxes(
+    picture: Image.Image, found: InstanceData, classes: Sequence[str], zoom: float, size: tuple[int, int]
+) -> None:
+    """`picture` shows the image at `zoom`, in its top left `size` pixels."""
+    pen, text_size, best_first = ImageDraw.Draw(picture), _text_size(picture, found), _best_first(found)
+    labels, scores = found.labels.tolist(), found.scores.tolist()
     corners = np.nan_to_num(found.bboxes.float().numpy()).astype(float).reshape(-1, 2, 2) * zoom
     boxes = np.sort(corners, axis=1).clip(0, size).reshape(-1, 4).tolist()
     for index in best_first[::-1]:
@@ -50,8 +74,6 @@ def draw_detections(image: np.ndarray, found: InstanceData, classes: Sequence[st
         x, y = max(0, min(boxes[index][0], picture.width - tag_width)), max(0, boxes[index][1] - tag_height)
         pen.rectangle((x, y, x + tag_width, y + tag_height), fill=colour(labels[index]))
         pen.text((x + 2, y + tag_height / 2), text, 'white', font, anchor='lm')
-    with whole_file(path) as partial:
-        _with_notes(picture, classes, labels, text_size).save(partial, quality=90)
 
 
 def _with_notes(picture: Image.Image, classes: Sequence[str], labels: list[int], text_size: int) -> Image.Image:

@@ -18,8 +18,10 @@ from ..models.task_modules import YOLOv5CrossGridAssigner
 from ..pictures.cells import plot_cells
 from ..pictures.gates import plot_gates_by_size, plot_level_shares
 from ..pictures.names import legible_name
-from .detect import InputMaker, cause_of, confident, viewable
+from .detect import cause_of
 from .detections_file import picture_names
+from .inputs import InputMaker, viewable
+from .predictor import confident
 
 
 class LevelUse(NamedTuple):
@@ -65,7 +67,7 @@ def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: 
     chosen = list(images.items())[: None if extractor else pictures]
     for index, (path, labelled) in enumerate(tqdm(chosen, 'Explaining', unit='image')):
         try:
-            _, batch = make_input(path)
+            batch = make_input(path)
         except Exception as error:  # whatever is odd about one file, the others are still wanted
             tqdm.write(f'{path}: {cause_of(error)}', sys.stderr)
             continue
@@ -74,7 +76,7 @@ def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: 
         seen = viewable(batch['inputs'][0].permute(1, 2, 0).numpy())[..., ::-1]  # RGB, at the network's size
         if extractor:
             found = model.predict(data['inputs'], data['data_samples'], rescale=False)[0].pred_instances
-            found = confident(model, found, min_score)
+            found = confident(found, classes, min_score)
             uses.append(use := level_use(extractor, features, found.bboxes))
             if index < pictures:
                 labels = [legible_name(classes, label) for label in found.labels.tolist()]

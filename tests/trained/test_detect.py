@@ -11,7 +11,7 @@ from commands import NO_VALIDATION, augfpn, contents, detected, edit_json, train
 from PIL import Image
 
 from mmdet_augfpn.trained import detections_file
-from mmdet_augfpn.trained.detect import viewable
+from mmdet_augfpn.trained.inputs import viewable
 
 pytestmark = pytest.mark.usefixtures('here')
 
@@ -26,7 +26,7 @@ def test_no_odd_file_stops_the_rest(fpn_run, shapes):
     for name, size in (fine | {'thin.png': (4, 4000)}).items():
         Image.new('RGB', size, 'red').save(f'in/{name}')
     Path('in/empty.jpg').touch()
-    with pytest.raises(SystemExit, match='of 6 images failed.*empty.jpg'):
+    with pytest.raises(SystemExit, match='of 6 files failed.*empty.jpg'):
         augfpn('detect', fpn_run / 'run/epoch_1.pth', 'in', '-o', 'out', '--min-score', 0)
     found = records('out')
     assert len(found) == 6 and 'error' in found['empty.jpg']
