@@ -4,7 +4,7 @@ import math
 
 from mmengine import Config
 
-from ..data.crowded_scoring import COCO_DETECTIONS
+from ..scoring import COCO_DETECTIONS
 from .walking import sections, type_of
 
 _DETECTION_CAPS = ('max_per_img', 'max_per_image', 'max_num', 'nms_post', 'topk', 'corner_topk', 'num_dets')

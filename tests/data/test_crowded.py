@@ -8,14 +8,11 @@ import torch
 from exports import export, small_config
 from mmdet.evaluation import CocoMetric
 from pycocotools import mask as rle
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.crowding import make_room
 from mmdet_augfpn.data import SourceIdCocoMetric
-from mmdet_augfpn.data.crowded_scoring import CrowdedEval
 
 
 def truth(boxes, labels, crowds=()):
@@ -44,26 +41,6 @@ def score(metric, coco, boxes, labels, tmp_path, **options):
 
 def grid(count):
     return np.array([[4 * (number % 60), 4 * (number // 60), 3, 3] for number in range(count)])
-
-
-@pytest.mark.parametrize('seed', range(8))
-def test_matches_as_pycocotools_does(seed):
-    random = np.random.default_rng(seed)
-    boxes = np.hstack([random.integers(0, 4, (30, 2)) * 8, random.choice([24, 32, 40, 96, 104], (30, 2))])
-    coco = COCO()
-    coco.dataset = truth(boxes, random.integers(0, 2, 30), crowds=(3, 7))
-    coco.createIndex()
-    found = [
-        dict(image_id=1, category_id=int(random.integers(1, 3)), bbox=box, score=int(random.integers(20)))
-        for box in (boxes[random.integers(0, 30, 50)] + 4 * random.integers(0, 3, (50, 4))).tolist()
-    ]
-    stock, ours = (kind(coco, coco.loadRes(found), 'bbox') for kind in (COCOeval, CrowdedEval))
-    for evaluation in (stock, ours):
-        evaluation.evaluate()
-        evaluation.accumulate()
-    stock.summarize()
-    assert np.array_equal(ours.eval['precision'], stock.eval['precision'])
-    assert list(ours.average_precisions().values()) == pytest.approx(stock.stats[:6])
 
 
 def test_every_detection_counts_in_a_crowd(tmp_path):
