@@ -1,9 +1,11 @@
 """Tensors in, tensors out. Nothing here knows of MMDetection."""
 
 from .blend import blend
-from .chunks import row_chunks
-from .constants import cached_on_device, constant
+from .boxes import box_iou, clip_boxes, take_rows
+from .chunks import padded_chunks, row_chunks
+from .constants import cached_on_device, constant, upload
 from .layout import to_channels_last, to_contiguous
+from .nms import batched_nms, top_k
 from .resize import adaptive_avg_pool, bilinear_upsample, scaled_size
 from .roi_align import RoITaps, find_roi_taps, pyramid_roi_align
 from .rows import pyramid_patches
@@ -13,18 +15,25 @@ from .yolo_logits import one_hot_cross_entropy, read_logits
 __all__ = [
     'RoITaps',
     'adaptive_avg_pool',
+    'batched_nms',
     'bilinear_upsample',
     'blend',
+    'box_iou',
     'cached_on_device',
+    'clip_boxes',
     'constant',
     'find_roi_taps',
     'is_being_traced',
     'one_hot_cross_entropy',
+    'padded_chunks',
     'pyramid_patches',
     'pyramid_roi_align',
     'read_logits',
     'row_chunks',
     'scaled_size',
+    'take_rows',
     'to_channels_last',
     'to_contiguous',
+    'top_k',
+    'upload',
 ]

@@ -40,3 +40,8 @@ def cached_on_device(make: Callable[Arguments, Result]) -> Callable[Arguments, R
 def constant(values: tuple | float, dtype: torch.dtype, device: torch.device) -> Tensor:
     """`torch.tensor(values)` for a number or nested tuples. Even the first call does not wait for the device."""
     return torch.tensor(values, dtype=dtype, device='cpu').to(device, non_blocking=True)
+
+
+def upload(values: Tensor, device: torch.device) -> Tensor:
+    """`values` on `device`, without waiting for the work that is queued there."""
+    return values.to(device, non_blocking=device.type != 'cpu')

@@ -13,8 +13,9 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...ops import read_logits, to_channels_last
+from ..padded import PaddedBoxes
 from ..task_modules import Matches, YOLOv5CrossGridCoder
-from ..task_modules.crowds import in_crowds
+from ..task_modules.crowds import centred_in_crowds
 from .cross_grid_losses import box_loss, class_loss, complete_iou, objectness_balance, objectness_loss
 
 DEFAULT_ANCHORS = dict(
@@ -123,7 +124,7 @@ class YOLOv5CrossGridHead(BaseDenseHead):
     def _match(self, boxes: Tensor, sizes: Sequence[torch.Size]) -> tuple[Matches, list[int]]:
         """The pairs of object and prior, sorted by level; and how many each level has."""
         pairs = self.assigner.match(boxes, sizes)
-        self.assigner.log_unmatched(pairs.gt, len(boxes))
+        self.assigner.log_matched(pairs.gt.bincount() > 0, len(boxes))
         return pairs.take(pairs.level.argsort(stable=True)), pairs.level.bincount(minlength=len(sizes)).tolist()
 
     def _rows_of(self, pairs: Matches, batch: list[InstanceData], sizes: Sequence[torch.Size]) -> Tensor:
@@ -148,7 +149,9 @@ class YOLOv5CrossGridHead(BaseDenseHead):
             return None
         y, x = (torch.arange(cells, device=crowds[0].device) for cells in size)
         centres = (torch.cartesian_prod(y, x).flip(1) + 0.5) * stride
-        covered = torch.cat([in_crowds(centres, regions) for regions in crowds])
+        covered = centred_in_crowds(
+            centres, PaddedBoxes.of([InstanceData(bboxes=c) for c in crowds], centres.device)
+        ).flatten()
         return covered.repeat_interleave(self.num_base_priors)
 
     def _gains(self, batch_size: int, longer_side: int) -> tuple[float, float, float]:

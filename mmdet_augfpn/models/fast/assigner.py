@@ -1,15 +1,18 @@
-"""The stock assigner, in bounded memory, and without the loop over objects that makes the host wait."""
+"""The stock assigner for a whole batch, in bounded memory and without a wait for the device."""
 
 from typing import Any
 
 import torch
-from mmdet.models.task_modules import AssignResult, MaxIoUAssigner
+from mmdet.models.task_modules import AssignResult, BboxOverlaps2D, MaxIoUAssigner
 from mmdet.models.task_modules.assigners.max_iou_assigner import perm_repeat_bboxes
 from mmdet.registry import TASK_UTILS
+from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ...ops import row_chunks
+from ...ops import box_iou, padded_chunks
+from ..padded import PaddedBatch, PaddedBoxes, padded_crowds
+from ..task_modules.anchor_grid import AnchorGrid
 
 
 @TASK_UTILS.register_module()
@@ -21,55 +24,98 @@ class FastMaxIoUAssigner(MaxIoUAssigner):
         pred_instances: InstanceData,
         gt_instances: InstanceData,
         gt_instances_ignore: InstanceData | None = None,
-        allowed: Tensor | None = None,
         **kwargs: Any,
     ) -> AssignResult:
-        """As the stock method. Priors that the mask `allowed` leaves out are matched to no object."""
-        priors, boxes, labels = pred_instances.priors, gt_instances.bboxes, gt_instances.labels
-        if not len(priors) or not len(boxes):
-            return self.assign_wrt_overlaps(self.iou_calculator(boxes, priors), labels)
-        if self.perm_repeat_gt_cfg is not None:
-            boxes = perm_repeat_bboxes(boxes, self.iou_calculator, self.perm_repeat_gt_cfg)
-        ignored = self._in_crowds(priors, gt_instances_ignore)
-        if allowed is not None:
-            ignored |= ~allowed
-
-        # For each prior. As in `gt_inds`, objects are numbered from 1.
-        best_iou = torch.full_like(ignored, -1, dtype=boxes.dtype)
-        best_object = claimant = torch.zeros_like(ignored, dtype=torch.long)
-        for chunk in row_chunks(len(boxes), len(priors)):
-            overlaps = self.iou_calculator(boxes[chunk], priors).masked_fill_(ignored, -1)
-            iou, row = overlaps.max(dim=0)
-            best_object = torch.where(iou > best_iou, row + (chunk.start + 1), best_object)
-            best_iou = torch.maximum(iou, best_iou)
-            if self.match_low_quality:
-                claimant = torch.maximum(claimant, self._last_claimant(overlaps, chunk))
-
-        low, high = self.neg_iou_thr if isinstance(self.neg_iou_thr, tuple) else (0, self.neg_iou_thr)
-        gt_inds = torch.where((best_iou >= low) & (best_iou < high), 0, -1)
-        gt_inds = torch.where(best_iou >= self.pos_iou_thr, best_object, gt_inds)
-        gt_inds = torch.where(claimant > 0, claimant, gt_inds)
+        """The stock method: a batch of one image."""
+        priors, labels = get_box_tensor(pred_instances.priors), gt_instances.labels
+        if not len(priors) or not len(labels):
+            return self.assign_wrt_overlaps(self.iou_calculator(gt_instances.bboxes, priors), labels)
+        objects = PaddedBoxes.of([gt_instances], priors.device)
+        crowds = padded_crowds([gt_instances_ignore], priors.device)
+        (gt_inds,), (best_iou,) = self.assign_padded(priors[None], objects, crowds)
         assigned_labels = torch.where(gt_inds > 0, labels[(gt_inds - 1).clamp(min=0)], -1)
-        return AssignResult(len(boxes), gt_inds, best_iou, assigned_labels)
+        return AssignResult(len(labels), gt_inds, best_iou, assigned_labels)
 
-    def _last_claimant(self, overlaps: Tensor, chunk: slice) -> Tensor:
-        """Each object claims its best priors. For each prior, this is the last object to claim it, or 0."""
-        top_iou, top_prior = overlaps.max(dim=1, keepdim=True)
+    def assign_grid(self, grid: AnchorGrid, batch: PaddedBatch, allowed: Tensor) -> Tensor:
+        """The (B, N) `gt_inds` of a head's anchors."""
+        return self.assign_padded(grid.anchors[None], batch.objects, batch.crowds, allowed)[0]
+
+    def assign_padded(
+        self, priors: Tensor, objects: PaddedBoxes, crowds: PaddedBoxes | None = None, allowed: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Assigns (B, N, 4) priors, or (1, N, 4) that all images share. Only the (B, N) `allowed` take part.
+
+        Returns:
+            (B, N) `gt_inds`, where objects count from 1, 0 is background and -1 is neither; and the (B, N) best IoUs.
+        """
+        usable = allowed
+        if crowds is not None and self.ignore_iof_thr > 0:
+            outside_crowds = ~self._in_crowds(priors, crowds)
+            usable = outside_crowds if allowed is None else allowed & outside_crowds
+        best_iou, best_object, claimant = self._best_objects(priors, objects, usable)
+
+        is_negative = best_iou < (self.neg_iou_thr[1] if isinstance(self.neg_iou_thr, tuple) else self.neg_iou_thr)
+        is_negative &= best_iou >= (self.neg_iou_thr[0] if isinstance(self.neg_iou_thr, tuple) else 0)
+        gt_inds = torch.where(best_iou >= self.pos_iou_thr, best_object + 1, is_negative.long() - 1)
+        if claimant is not None:
+            gt_inds = torch.where(claimant > 0, claimant, gt_inds)
+        if not all(objects.counts):  # there everything is background, even in a crowd
+            gt_inds = gt_inds * objects.valid[:, :1]
+        return (gt_inds if allowed is None else torch.where(allowed, gt_inds, -1)), best_iou
+
+    def _best_objects(
+        self, priors: Tensor, objects: PaddedBoxes, usable: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """For each prior, all (B, N): its best IoU, or -1 if it is not `usable`; that object; and its claimant."""
+        boxes, shape = self._without_repeats(objects.boxes), (len(objects.counts), priors.shape[1])
+        best_iou = boxes.new_full(shape, -1)
+        best_object = boxes.new_zeros(shape, dtype=torch.long)
+        claimant = torch.zeros_like(best_object) if self.match_low_quality else None
+        for images, rows in padded_chunks(objects.counts, priors.shape[1], priors.device):
+            overlaps = self._overlaps(boxes[images, rows], priors if len(priors) == 1 else priors[images])
+            if usable is not None:
+                overlaps = torch.where(usable[images, None], overlaps, -1)
+            iou, row = overlaps.max(dim=1)
+            if rows.start:
+                row = torch.where(iou > best_iou[images], row + rows.start, best_object[images])
+                iou = torch.maximum(iou, best_iou[images])
+            best_iou[images], best_object[images] = iou, row
+            if claimant is not None:
+                claimant[images].clamp_(min=self._last_claimant(overlaps, objects.valid[images, rows], rows))
+        return best_iou, best_object, claimant
+
+    def _last_claimant(self, overlaps: Tensor, valid: Tensor, rows: slice) -> Tensor:
+        """Each object claims its best priors. For each prior, this is the last object to claim it, from 1; or 0."""
+        top_iou = overlaps.amax(dim=2, keepdim=True)
         if self.gt_max_assign_all:
             claims = overlaps == top_iou
         else:
-            claims = torch.arange(overlaps.shape[1], device=overlaps.device) == top_prior
-        numbers = torch.arange(chunk.start + 1, chunk.stop + 1, device=overlaps.device, dtype=torch.int32)
-        claiming_numbers = torch.where(top_iou >= self.min_pos_iou, numbers[:, None], 0)
-        return (claims * claiming_numbers).amax(dim=0)
+            claims = torch.arange(overlaps.shape[2], device=overlaps.device) == overlaps.argmax(dim=2, keepdim=True)
+        numbers = torch.arange(rows.start + 1, rows.stop + 1, device=overlaps.device, dtype=torch.int32)
+        claiming_numbers = numbers[:, None] * (valid[:, :, None] & (top_iou >= self.min_pos_iou))
+        return (claims * claiming_numbers).amax(dim=1)
 
-    def _in_crowds(self, priors: Tensor, crowds: InstanceData | None) -> Tensor:
-        ignored = torch.zeros(len(priors), dtype=torch.bool, device=priors.device)
-        if self.ignore_iof_thr > 0 and crowds is not None:
-            for chunk in row_chunks(len(crowds), len(priors)):
-                if self.ignore_wrt_candidates:
-                    overlap = self.iou_calculator(priors, crowds.bboxes[chunk], mode='iof').amax(dim=1)
-                else:
-                    overlap = self.iou_calculator(crowds.bboxes[chunk], priors, mode='iof').amax(dim=0)
-                ignored |= overlap > self.ignore_iof_thr
-        return ignored
+    def _in_crowds(self, priors: Tensor, crowds: PaddedBoxes) -> Tensor:
+        """(B, N)."""
+        inside = priors.new_zeros(len(crowds.counts), priors.shape[1], dtype=torch.bool)
+        for images, rows in padded_chunks(crowds.counts, priors.shape[1], priors.device):
+            regions, candidates = crowds.boxes[images, rows], priors if len(priors) == 1 else priors[images]
+            if self.ignore_wrt_candidates:
+                share = self._overlaps(candidates, regions, 'iof').amax(dim=2)
+            else:
+                share = self._overlaps(regions, candidates, 'iof').amax(dim=1)
+            inside[images] |= share > self.ignore_iof_thr
+        return inside
+
+    def _overlaps(self, first: Tensor, second: Tensor, mode: str = 'iou') -> Tensor:
+        """(B, M, N) for (B, M, 4) and (B, N, 4) boxes. Either B may be 1."""
+        if type(self.iou_calculator) is BboxOverlaps2D and self.iou_calculator.dtype is None:
+            return box_iou(first[:, :, None], second[:, None], over_first=mode == 'iof')
+        images = max(len(first), len(second))
+        pairs = zip(first.expand(images, -1, -1), second.expand(images, -1, -1))
+        return torch.stack([self.iou_calculator(*pair, mode=mode) for pair in pairs])
+
+    def _without_repeats(self, boxes: Tensor) -> Tensor:
+        if self.perm_repeat_gt_cfg is None:
+            return boxes
+        return torch.stack([perm_repeat_bboxes(image, self.iou_calculator, self.perm_repeat_gt_cfg) for image in boxes])

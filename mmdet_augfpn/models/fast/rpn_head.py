@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from mmcv.ops import batched_nms
 from mmdet.models.dense_heads import RPNHead
 from mmdet.models.losses import CrossEntropyLoss
-from mmdet.models.task_modules import DeltaXYWHBBoxCoder, anchor_inside_flags
+from mmdet.models.task_modules import DeltaXYWHBBoxCoder
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine import ConfigDict
@@ -15,9 +15,10 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...ops import pyramid_patches, to_channels_last
+from ..padded import PaddedBatch
 from ..precision import widened
 from ..shortcuts import may_take_shortcuts
-from .assigner import FastMaxIoUAssigner
+from ..task_modules.anchor_grid import AnchorGrid
 from .sampler import FastRandomSampler
 
 
@@ -44,6 +45,8 @@ class FastRPNHead(RPNHead):
             return 'anchor_generator'
         if self.train_cfg and (type(self.sampler) is not FastRandomSampler or self.sampler.add_gt_as_proposals):
             return 'sampler'
+        if self.train_cfg and not hasattr(self.assigner, 'assign_grid'):
+            return 'assigner'
         return None
 
     def _runs_stock_code(self) -> bool:
@@ -74,9 +77,9 @@ class FastRPNHead(RPNHead):
     def loss(self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample]) -> dict:
         if self._runs_stock_code():
             return super().loss(x, batch_data_samples)
-        sizes = [level.shape[2:] for level in x]
-        anchors = torch.cat(self.prior_generator.grid_priors(sizes, device=x[0].device))
-        gt_inds = torch.stack([self._assign(anchors, sizes, image) for image in batch_data_samples])
+        grid, batch = AnchorGrid.of(self.prior_generator, x), PaddedBatch.of(batch_data_samples, x[0].device)
+        anchors = grid.anchors
+        gt_inds = self.assigner.assign_grid(grid, batch, grid.allowed(batch, self.train_cfg['allowed_border']))
         index, positive, negative = self.sampler.draw(gt_inds)
         logits, deltas = self._forward_at(x, index)
 
@@ -97,18 +100,6 @@ class FastRPNHead(RPNHead):
             # Negatives are given their target rather than a weight, which the stock losses would read on the host.
             loss_rpn_bbox=self.loss_bbox(torch.where(positive, deltas, targets), targets, avg_factor=count),
         )
-
-    def _assign(self, anchors: Tensor, sizes: Sequence[torch.Size], image: DetDataSample) -> Tensor:
-        """`gt_inds` for all anchors: -1 for those in the padding, or too far over the image's border."""
-        valid = torch.cat(self.prior_generator.valid_flags(sizes, image.pad_shape, anchors.device))
-        allowed = anchor_inside_flags(anchors, valid, image.img_shape[:2], self.train_cfg['allowed_border'])
-        truth = image.gt_instances, image.get('ignored_instances')
-        if isinstance(self.assigner, FastMaxIoUAssigner):  # it takes a mask; dropping anchors makes the host wait
-            assigned = self.assigner.assign(InstanceData(priors=anchors), *truth, allowed=allowed)
-            return torch.where(allowed, assigned.gt_inds, -1)
-        index = allowed.nonzero().squeeze(1)
-        assigned = self.assigner.assign(InstanceData(priors=anchors.index_select(0, index)), *truth)
-        return index.new_full((len(anchors),), -1).index_copy_(0, index, assigned.gt_inds)
 
     def _forward_at(self, x: Sequence[Tensor], index: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (B * S, 1) and deltas (B * S, 4) of the anchors that the (B, S) `index` names."""

@@ -1,24 +1,43 @@
 """The cross-grid rule, as an assigner for our head and for stock ones."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from logging import WARNING
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from mmdet.models.task_modules import AssignResult, BaseAssigner
+from mmdet.models.task_modules import AnchorGenerator, AssignResult, BaseAssigner
 from mmdet.registry import TASK_UTILS
-from mmdet.structures.bbox import bbox_overlaps, get_box_tensor
+from mmdet.structures.bbox import get_box_tensor
 from mmengine import MessageHub, print_log
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ...ops import box_iou, constant
+from ..padded import PaddedBatch, padded_crowds, sizes_of
+from .anchor_grid import AnchorGrid
 from .cross_grid_coder import YOLOv5CrossGridCoder, centres_and_sizes
-from .cross_grid_rule import Matches, anchor_of_best_iou, anchors_within_ratio, cross_grid_matches
-from .crowds import in_crowds
-from .prior_grid import PriorGrid
+from .cross_grid_rule import Cells, Matches, anchor_of_best_iou, anchors_within_ratio, matches_of, nearest_cells
+from .crowds import centred_in_crowds
+from .prior_grid import OTHER_PRIORS, SIZE_TOLERANCE, PriorGrid
 
 WARN_AFTER_OBJECTS, WARN_ABOVE_SHARE = 500, 0.02
+STEPS_BETWEEN_READINGS = 20
+"""Of `unmatched` from a GPU, for which the host has to wait."""
+
+
+class Candidates(NamedTuple):
+    """Every pair that N objects could form with the A anchors in their K cells on each of L levels."""
+
+    matched: Tensor
+    """(L, A, K, N): the pairs that the rule makes. The others hold places within the grid all the same."""
+    prior: Tensor
+    """(L, A, K, N): the index among an image's priors, which are in the order level, y, x, anchor."""
+    x: Tensor
+    """(L, 1, K, N): the cell's column."""
+    y: Tensor
+    """(L, 1, K, N): its row."""
 
 
 @TASK_UTILS.register_module()
@@ -54,15 +73,18 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         generator = TASK_UTILS.build(prior_generator)
         if len(set(generator.num_base_priors)) > 1:
             raise ValueError(f'Every level needs as many anchors as the others, not {generator.num_base_priors}.')
+        self._base_anchors = torch.cat(generator.base_anchors)
         centres, self.anchor_sizes = centres_and_sizes(torch.stack(generator.base_anchors))  # (L, A, 2)
         self.strides = torch.tensor(generator.strides, dtype=torch.float32)  # (L, 2)
         # A cell is centred on its anchors. `AnchorGenerator` puts those on the corners of the feature map's cells.
         self.origins = centres[:, 0] - self.strides / 2
-        self._seen = self._unmatched = 0
+        self._steps = self._seen = 0
+        self._matched: Tensor | int = 0
+        self._has_judged_anchors = False
 
     def fits(self, sizes: Tensor) -> Tensor:
         """(L, A, N): which anchors suit each of the (N, 2) widths and heights."""
-        anchor_sizes = self.anchor_sizes.to(sizes.device)
+        anchor_sizes = _kept_on(sizes.device, self.anchor_sizes)
         if self.anchor_match == 'ratio':
             return anchors_within_ratio(sizes, anchor_sizes, self.ratio_thr)
         return anchor_of_best_iou(sizes, anchor_sizes)
@@ -74,15 +96,64 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
             gt_bboxes: (N, 4) boxes of x1, y1, x2, y2; those of a whole batch can be concatenated.
             featmap_sizes: (H, W) of each level.
         """
+        return matches_of(*self._fits_and_cells(gt_bboxes, featmap_sizes))
+
+    def candidates(
+        self, gt_bboxes: Tensor, featmap_sizes: Sequence[tuple[int, int]], pad_shapes: Tensor | None = None
+    ) -> Candidates:
+        """`match` in fixed shapes, and so without a wait. Boxes of zeros, which pad a batch, match nothing.
+
+        With (N, 2) `pad_shapes`, the grid of each object ends at that height and width, in pixels.
+        """
+        fits, cells = self._fits_and_cells(gt_bboxes, featmap_sizes, pad_shapes)
+        num_anchors, device = fits.shape[1], fits.device
+        first_cells = accumulate((height * width for height, width in featmap_sizes), initial=0)
+        layout = tuple((first, width) for first, (_, width) in zip(first_cells, featmap_sizes))
+        first_cell, width = constant(layout, torch.long, device).T[:, :, None, None]
+        cell = first_cell + cells.y * width + cells.x
+        anchor = constant(tuple(range(num_anchors)), torch.long, device)[:, None, None]
+        prior = torch.add(anchor, cell[:, None], alpha=num_anchors)
+        return Candidates(fits[:, :, None] & cells.exists[:, None], prior, cells.x[:, None], cells.y[:, None])
+
+    def _fits_and_cells(
+        self, boxes: Tensor, featmap_sizes: Sequence[tuple[int, int]], pad_shapes: Tensor | None = None
+    ) -> tuple[Tensor, Cells]:
         if len(featmap_sizes) != len(self.strides):
             raise ValueError(
                 f'Got {len(featmap_sizes)} feature maps, but prior_generator has {len(self.strides)} levels.'
             )
-        centres, sizes = centres_and_sizes(gt_bboxes.float())
-        origins, strides = self.origins.to(centres.device)[..., None], self.strides.to(centres.device)[..., None]
-        centres_in_cells = (centres.T.contiguous() - origins) / strides
-        last_cell = centres.new_tensor([[[width - 1], [height - 1]] for height, width in featmap_sizes])
-        return cross_grid_matches(self.fits(sizes), centres_in_cells, last_cell, self.num_cells)
+        centres, sizes = centres_and_sizes(boxes.float())
+        origins, strides = (_kept_on(boxes.device, pairs)[..., None] for pairs in (self.origins, self.strides))
+        last_cell = constant(tuple((w - 1, h - 1) for h, w in featmap_sizes), torch.float32, boxes.device)[..., None]
+        if pad_shapes is not None:
+            last_cell = last_cell.minimum((pad_shapes.T.flip(0) / strides).ceil() - 1)
+        return self.fits(sizes), nearest_cells((centres.T.contiguous() - origins) / strides, last_cell, self.num_cells)
+
+    def assign_grid(self, grid: AnchorGrid, batch: PaddedBatch, allowed: Tensor) -> Tensor:
+        """`assign` for a whole batch, in a head that knows its grid: (B, N) `gt_inds` of the `allowed` anchors."""
+        objects, (images, rows) = batch.objects, batch.objects.valid.shape
+        boxes, anchors, device = objects.boxes.flatten(0, 1).float(), grid.anchors, allowed.device
+        pad_shapes = sizes_of(batch.samples, device, 'pad_shape')[:, None].expand(-1, rows, -1).flatten(0, 1)
+        pairs = self.candidates(boxes, grid.featmap_sizes, pad_shapes)
+        gt = torch.arange(len(boxes), device=device)
+        prior_of_batch = pairs.prior + gt // rows * len(anchors)
+        matched = pairs.matched & allowed.flatten()[prior_of_batch]
+        self.log_matched(matched.flatten(0, 2).any(dim=0), sum(objects.counts))
+
+        iou = torch.where(matched, box_iou(boxes[None, None, None], anchors[pairs.prior]), -1)
+        winner, _ = _best_objects(gt, prior_of_batch, iou, boxes, objects.labels.flatten(), allowed.numel())
+        winner = winner.view(images, -1)
+        is_background = allowed
+        if batch.crowds is not None:
+            is_background = allowed & ~centred_in_crowds(centres_and_sizes(anchors)[0], batch.crowds)
+        first_object = torch.arange(0, len(boxes), rows, device=device)[:, None]
+        return torch.where(winner > 0, winner - first_object, is_background.long() - 1)
+
+    def check_anchors_of(self, generator: AnchorGenerator) -> None:
+        """Raises unless a head's `generator` makes the anchors of `prior_generator`."""
+        theirs, ours = torch.cat(generator.base_anchors), self._base_anchors
+        if list(generator.strides) != list(map(tuple, self.strides.tolist())) or not _are_close(theirs, ours):
+            raise ValueError(OTHER_PRIORS)
 
     def assign(
         self,
@@ -103,41 +174,63 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         prior = grid.find(*place)
         was_passed = prior >= 0
         gt, prior = gt[was_passed], prior[was_passed]
-        self.log_unmatched(gt, len(boxes))
+        self.log_matched(gt.bincount() > 0, len(boxes))
 
-        gt_inds, best_iou = _best_object_of_each_prior(gt, prior, boxes, gt_instances.labels, priors)
+        iou = box_iou(boxes[gt], priors[prior])
+        gt_inds, best_iou = _best_objects(gt, prior, iou, boxes, gt_instances.labels, len(priors))
         labels = F.pad(gt_instances.labels, (1, 0), value=-1)[gt_inds]
-        if gt_instances_ignore is not None and len(gt_instances_ignore):
-            in_crowd = in_crowds(centres_and_sizes(priors)[0], get_box_tensor(gt_instances_ignore.bboxes))
+        if crowds := padded_crowds([gt_instances_ignore], priors.device):
+            (in_crowd,) = centred_in_crowds(centres_and_sizes(priors)[0], crowds)
             gt_inds = gt_inds.masked_fill(in_crowd & (gt_inds == 0), -1)
         return AssignResult(len(boxes), gt_inds, best_iou, labels)
 
-    def log_unmatched(self, matched: Tensor, num_objects: int) -> None:
-        """Puts the share of objects without a positive, so far, into the training log as `unmatched`."""
-        was_early = self._seen < WARN_AFTER_OBJECTS
+    def log_matched(self, has_positive: Tensor, num_objects: int) -> None:
+        """Puts the share of objects without a positive, so far, into the training log as `unmatched`.
+
+        Args:
+            has_positive: A mask over the objects, which may be padded with False.
+            num_objects: Their number without the padding.
+        """
+        is_due = has_positive.is_cpu or self._steps % STEPS_BETWEEN_READINGS == 0
+        self._steps += 1
         self._seen += num_objects
-        self._unmatched += num_objects - int(matched.bincount().count_nonzero())
-        share = self._unmatched / max(self._seen, 1)
+        self._matched = has_positive.sum() + self._matched
+        if not is_due:
+            return
+        self._matched = int(self._matched)
+        share = (self._seen - self._matched) / max(self._seen, 1)
         MessageHub.get_current_instance().update_scalar('train/unmatched', share)
-        if was_early and self._seen >= WARN_AFTER_OBJECTS and share > WARN_ABOVE_SHARE:
-            message = f'{share:.0%} of the objects fit no anchor and are learnt as background. Run `augfpn anchors`.'
-            print_log(message, 'current', WARNING)
+        if not self._has_judged_anchors and self._seen >= WARN_AFTER_OBJECTS:
+            self._has_judged_anchors = True
+            if share > WARN_ABOVE_SHARE:
+                message = f'{share:.0%} of the objects fit no anchor and are learnt as background.'
+                print_log(f'{message} Run `augfpn anchors`.', 'current', WARNING)
 
 
-def _best_object_of_each_prior(
-    gt: Tensor, prior: Tensor, boxes: Tensor, labels: Tensor, priors: Tensor
+def _kept_on(device: torch.device, values: Tensor) -> Tensor:
+    return constant(tuple(values.flatten().tolist()), values.dtype, device).view(values.shape)
+
+
+def _are_close(anchors: Tensor, others: Tensor) -> bool:
+    return anchors.shape == others.shape and torch.allclose(anchors, others, rtol=0, atol=SIZE_TOLERANCE)
+
+
+def _best_objects(
+    gt: Tensor, prior: Tensor, iou: Tensor, boxes: Tensor, labels: Tensor, num_priors: int
 ) -> tuple[Tensor, Tensor]:
-    """Of the pairs (`gt`, `prior`), for each prior: its object of best IoU, counted from 1 or else 0; and that IoU."""
-    iou = bbox_overlaps(boxes[gt], priors[prior], is_aligned=True)
-    best_iou = iou.new_zeros(len(priors)).scatter_reduce_(0, prior, iou, 'amax')
+    """For each prior: its object of best IoU, counted from 1 or else 0; and that IoU.
+
+    `gt`, `prior` and `iou` describe pairs. One whose `iou` is negative does not count.
+    """
+    best_iou = iou.new_zeros(num_priors).scatter_reduce_(0, prior.flatten(), iou.flatten(), 'amax')
 
     # Among equals the object of the highest rank wins. Ranks go by value, so the order of the objects does not matter.
     gt_by_rank = _sorted_by_value(boxes, labels)
     rank = gt_by_rank.argsort()
-    bid = torch.where(iou == best_iou[prior], rank[gt], -1)
-    winning_rank = prior.new_full((len(priors),), -1).scatter_reduce_(0, prior, bid, 'amax')
-    gt_inds_by_rank = F.pad(gt_by_rank + 1, (0, 1))  # and 0 for the rank -1
-    return gt_inds_by_rank[winning_rank], best_iou
+    bid = torch.where(iou == best_iou[prior], rank[gt] + 1, 0)
+    winning_bid = prior.new_zeros(num_priors).scatter_reduce_(0, prior.flatten(), bid.flatten(), 'amax')
+    gt_inds_by_bid = F.pad(gt_by_rank + 1, (1, 0))
+    return gt_inds_by_bid.index_select(0, winning_bid), best_iou
 
 
 def _sorted_by_value(boxes: Tensor, labels: Tensor) -> Tensor:

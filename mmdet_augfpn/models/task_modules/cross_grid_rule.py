@@ -3,13 +3,27 @@
     anchors   those for which max(w/aw, aw/w, h/ah, ah/h) < 4, on every level
     cells     the one that holds the centre, and along each axis the neighbour on the nearer side
 
-Below, there are N objects, L levels and A anchors a level. Objects lie along the last axis, which is fastest.
+Below, there are N objects, L levels, A anchors a level and K cells an object. Objects lie along the last axis, which
+is fastest. Every shape is fixed: a pair that does not match is masked, not dropped.
 """
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from ...ops import constant
+
+_MOVES_ALONG_X, _MOVES_ALONG_Y = (0, 1, 0, 1), (0, 0, 1, 1)
+"""Of the own cell, its two neighbours and the diagonal one."""
+
+
+class Cells(NamedTuple):
+    """The column and row, both (L, K, N), of each object's K cells. One that does not `exist` repeats another."""
+
+    x: Tensor
+    y: Tensor
+    exists: Tensor
 
 
 class Matches(NamedTuple):
@@ -58,22 +72,28 @@ def own_cell_and_step(centre: Tensor, last_cell: Tensor) -> tuple[Tensor, Tensor
     return own, step * has_neighbour
 
 
-def cross_grid_matches(fits: Tensor, centres: Tensor, last_cell: Tensor, num_cells: int) -> Matches:
-    """All pairs of object and prior.
+def nearest_cells(centres: Tensor, last_cell: Tensor, num_cells: int) -> Cells:
+    """The K = `num_cells` cells of each object on each level.
 
     Args:
-        fits: (L, A, N), from one of the two anchor rules.
         centres: (L, 2, N): each object's x and y, in cells of each level.
-        last_cell: (L, 2, 1): the last column and row of each level.
+        last_cell: (L, 2, 1), or (L, 2, N): the last column and row of each level.
         num_cells: 1 is the own cell; 3 adds the neighbours along x and y; 4 adds the diagonal one between those.
     """
-    level, anchor, gt = fits.nonzero(as_tuple=True)
     own, step = own_cell_and_step(centres, last_cell)
-    level_and_gt = level * fits.shape[2] + gt
-    x, y, dx, dy = (part.flatten().long().index_select(0, level_and_gt) for part in (*own.unbind(1), *step.unbind(1)))
+    moves = constant((_MOVES_ALONG_X[:num_cells], _MOVES_ALONG_Y[:num_cells]), centres.dtype, centres.device)[
+        :, :, None
+    ]
+    steps = moves * step[:, :, None]  # (L, 2, K, N)
+    x, y = (own[:, :, None] + steps).long().unbind(1)
+    could_move_x, could_move_y = (steps.abs() == moves).unbind(1)
+    return Cells(x, y, could_move_x & could_move_y)
 
-    cells = [Matches(gt, level, anchor, y, x)]
-    neighbours = [(y, x + dx, dx), (y + dy, x, dy), (y + dy, x + dx, dx * dy)]
-    for neighbour_y, neighbour_x, exists in neighbours[: num_cells - 1]:
-        cells.append(Matches(gt, level, anchor, neighbour_y, neighbour_x).take(exists.nonzero().squeeze(1)))
-    return Matches(*map(torch.cat, zip(*cells)))
+
+def matches_of(fits: Tensor, cells: Cells) -> Matches:
+    """The pairs as lists, sorted by level. On a GPU the host waits for their number."""
+    level, anchor, slot = (fits[:, :, None] & cells.exists[:, None]).flatten(2).nonzero(as_tuple=True)
+    _, num_cells, num_objects = cells.exists.shape
+    place = level * (num_cells * num_objects) + slot
+    y, x = (axis.flatten().index_select(0, place) for axis in (cells.y, cells.x))
+    return Matches(slot % num_objects, level, anchor, y, x)

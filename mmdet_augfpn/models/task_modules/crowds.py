@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor
 
-from ...ops import row_chunks
+from ...ops import padded_chunks
+from ..padded import PaddedBoxes
 
 
-def in_crowds(points: Tensor, crowds: Tensor) -> Tensor:
-    """(P,): whether each of the (P, 2) x and y lies in any of the (N, 4) boxes."""
+def centred_in_crowds(points: Tensor, crowds: PaddedBoxes) -> Tensor:
+    """(B, P): whether each of the (P, 2) x and y lies in any of an image's `crowds`."""
     x, y = points.T.contiguous()
-    covered = torch.zeros_like(x, dtype=torch.bool)
-    for chunk in row_chunks(len(crowds), len(points)):
-        x1, y1, x2, y2 = crowds[chunk].T[..., None]
-        covered |= ((x >= x1) & (x <= x2) & (y >= y1) & (y <= y2)).any(dim=0)
+    covered = x.new_zeros(len(crowds.counts), len(x), dtype=torch.bool)
+    for images, rows in padded_chunks(crowds.counts, len(x), x.device):
+        x1, y1, x2, y2 = crowds.boxes[images, rows, :, None].unbind(2)
+        is_inside = (x >= x1) & (x <= x2) & (y >= y1) & (y <= y2)
+        covered[images] |= (is_inside & crowds.valid[images, rows, None]).any(dim=1)
     return covered

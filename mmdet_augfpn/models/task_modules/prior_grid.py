@@ -7,6 +7,7 @@ from torch import Tensor
 from .cross_grid_coder import centres_and_sizes
 
 SIZE_TOLERANCE, CELL_TOLERANCE = 0.1, 0.05  # in pixels, and in cells
+OTHER_PRIORS = "The head's priors are not those of the assigner's prior_generator. Give both one config."
 
 
 class PriorGrid:
@@ -69,5 +70,5 @@ def _place(priors: Tensor, anchor_sizes: Tensor, origins: Tensor, strides: Tenso
     cell = position.round()
     is_off_grid = ((position - cell).abs() > CELL_TOLERANCE) | (cell < 0)
     if (size_error > SIZE_TOLERANCE).any() or is_off_grid.any():
-        raise ValueError("The head's priors are not those of the assigner's prior_generator. Give both one config.")
+        raise ValueError(OTHER_PRIORS)
     return level, anchor, cell.long()

@@ -1,0 +1,40 @@
+"""Geometry of boxes, which are x1, y1, x2, y2 along the last axis."""
+
+import torch
+from torch import Tensor
+
+SMALLEST_AREA = 1e-6
+
+
+def box_iou(first: Tensor, second: Tensor, *, over_first: bool = False) -> Tensor:
+    """The IoU of (..., 4) boxes with as many axes, broadcast against each other. It has no gradient.
+
+    With `over_first`, the overlap is divided by the area of `first` instead of by the union.
+
+    Example:
+        >>> objects, priors = torch.rand(5, 4), torch.rand(9, 4)
+        >>> box_iou(objects[:, None], priors[None]).shape
+        torch.Size([5, 9])
+    """
+    # With the coordinates first, every operation runs over long contiguous rows.
+    first, second = (boxes.detach().movedim(-1, 0).contiguous() for boxes in (first, second))
+    sides = torch.minimum(first[2:4], second[2:4]).sub_(torch.maximum(first[:2], second[:2])).clamp_(min=0)
+    overlap = sides[0] * sides[1]
+    whole = _area(first) if over_first else (_area(first) + _area(second)).sub_(overlap)
+    return overlap.div_(whole.clamp_(min=SMALLEST_AREA))
+
+
+def _area(coordinates: Tensor) -> Tensor:
+    width, height = coordinates[2:4] - coordinates[:2]
+    return width * height
+
+
+def clip_boxes(boxes: Tensor, image_sizes: Tensor) -> Tensor:
+    """(B, N, 4) boxes, cut to their images of (B, 2) heights and widths."""
+    height, width = image_sizes[:, None].unbind(2)
+    return boxes.clamp(min=0).minimum(torch.stack([width, height, width, height], dim=2).to(boxes.dtype))
+
+
+def take_rows(values: Tensor, index: Tensor) -> Tensor:
+    """(B, K, C): of each image's (N, C) `values`, the rows that the (B, K) `index` names."""
+    return values.gather(1, index[:, :, None].expand(-1, -1, values.shape[2]))
