@@ -32,6 +32,8 @@ SUPERVISED_HEADS = dict(
 def swap_in_augfpn(cfg: Config | str | Path, parts: Collection[str] = PARTS) -> Config:
     """A copy of `cfg` with each of `parts` (see `PARTS`) applied where it fits, and without its run's folder.
 
+    The parts start as the FPN that they replace, and learn from there.
+
     Raises:
         ValueError: The model has no FPN.
     """
@@ -51,15 +53,16 @@ def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -
 
     supervised = 'cs' in parts and _supervise(model, detector, report)
     if type_of(neck) in PLAIN_FPNS and 'rfa' in parts:
-        report.retype('rfa', 'neck', neck, 'AugFPN')
+        report.retype('rfa', 'neck', neck, 'AugFPN', start_as_fpn=True)
     elif 'rfa' in parts and not neck.get('pool_ratios', POOL_RATIOS):
         report.change('rfa', 'neck', neck, pool_ratios=POOL_RATIOS)
+        neck['start_as_fpn'] = True
     elif type_of(neck) in PLAIN_FPNS and supervised:
         report.retype('cs', 'neck', neck, 'AugFPN', pool_ratios=())
     if supervised and isinstance(necks, list | tuple):
         detector['neck'] = dict(type='ChainedNecks', necks=necks)
     if 'srs' in parts:
-        _soften(detector, neck['num_outs'], report, from_fpn=bool(cfg.get('load_from')))
+        _soften(detector, neck['num_outs'], report)
     if 'fast' in parts:
         accelerate(detector, report)
     evaluate_one_image_at_a_time(cfg)
@@ -76,7 +79,7 @@ def _leave_the_run(cfg: Config) -> None:
         cfg.resume = False
 
 
-def _soften(detector: Any, levels: int, report: Report, from_fpn: bool) -> None:
+def _soften(detector: Any, levels: int, report: Report) -> None:
     for name in ('bbox_roi_extractor', 'mask_roi_extractor'):
         for path, extractor in sections((detector.get('roi_head') or {}).get(name), f'roi_head.{name}'):
             if 'roi_layer' not in extractor or type_of(extractor) == 'SoftRoIExtractor':
@@ -88,9 +91,7 @@ def _soften(detector: Any, levels: int, report: Report, from_fpn: bool) -> None:
             elif min(levels, len(extractor['featmap_strides'])) == 1:
                 report.leave(path, 'it reads one level')
             else:
-                report.retype('srs', path, extractor, 'SoftRoIExtractor')
-                if from_fpn:
-                    extractor['start_as_fpn'] = True
+                report.retype('srs', path, extractor, 'SoftRoIExtractor', start_as_fpn=True)
                 if levels < len(extractor['featmap_strides']):  # the stock extractor passes over the rest
                     report.change('srs', path, extractor, featmap_strides=extractor['featmap_strides'][:levels])
                 if not extractor['roi_layer'].get('sampling_ratio'):

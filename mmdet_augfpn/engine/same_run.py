@@ -49,7 +49,9 @@ def _has_chosen_classes(cfg: dict) -> bool:
 
 def other_settings(given: dict, stored: dict) -> list[str]:
     """The keys that make another experiment of the same model and data. Length, validation and logging do not."""
-    keys = differing_keys(_experiment(given), _experiment(stored))
+    begun = _experiment(stored)
+    keys = differing_keys(_experiment(given), begun)
+    keys = [key for key in keys if key in begun or not key.endswith('.start_as_fpn')]  # swaps did not always set it
     keys = [key for key in keys if key not in MIXED_PRECISION and _MAY_CHANGE.isdisjoint(key.split('.'))]
     knows_its_start = not stored.get('resume')  # MMEngine's way to resume replaces load_from
     if knows_its_start and not given.get('resume') and given.get('load_from') != stored.get('load_from'):

@@ -71,8 +71,26 @@ def with_size_rule(gates: Weights) -> Weights:
     return gates | last_layer | dict(size_rule=torch.ones_like(gates['size_rule']))
 
 
+def zero_the_context(neck: nn.Module) -> None:
+    """Changes an `AugFPN`, in place, to give the outputs of `FPN`."""
+    own = neck.state_dict()
+    for name, tensor in _with_zero_context(_context_of(own)).items():
+        own[name].copy_(tensor)
+
+
+def is_pretrained(module: BaseModule) -> bool:
+    """Whether its `init_cfg` names a checkpoint."""
+    steps = module.init_cfg if isinstance(module.init_cfg, list) else [module.init_cfg or {}]
+    return any('checkpoint' in step for step in steps)
+
+
+def _context_of(neck: Weights) -> Weights:
+    """The tensors that `AugFPN` adds to `FPN`."""
+    return {name: tensor for name, tensor in neck.items() if name.startswith(('context.', 'fusion.', 'merge.'))}
+
+
 def _with_zero_context(context: Weights) -> Weights:
-    """The tensors that `AugFPN` adds to `FPN`, changed to give the outputs of `FPN`."""
+    """Those tensors, changed to give the outputs of `FPN`."""
     changed = {name: torch.zeros_like(tensor) for name, tensor in context.items() if not name.startswith('fusion.')}
     if 'merge.weight' in changed:  # M5 + M6, as a convolution
         for half in changed['merge.weight'].chunk(2, dim=1):
@@ -135,7 +153,7 @@ def _starts(model: nn.Module, prefix: str, checkpoint: _Checkpoint) -> Iterator[
 def _start_context(neck: nn.Module, prefix: str, checkpoint: _Checkpoint) -> Iterator[_Start]:
     own, given = neck.state_dict(), _under(checkpoint.weights, prefix)
     fpn = {name: tensor for name, tensor in own.items() if name.startswith(('lateral_convs.', 'fpn_convs.'))}
-    context = {name: tensor for name, tensor in own.items() if name.startswith(('context.', 'fusion.', 'merge.'))}
+    context = _context_of(own)
     if _fit(given, context):
         return
     if _fit(given, fpn) and given.keys() <= fpn.keys() and checkpoint.may_be(prefix, 'FPN', 'FastFPN', 'AugFPN'):

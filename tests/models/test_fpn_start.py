@@ -44,6 +44,27 @@ def outputs(model, images, samples):
     return model.eval()(images, deepcopy(samples), mode='tensor')
 
 
+@pytest.mark.parametrize('name, merge', [(MASK, 'sum'), (RETINA, 'concat')])
+def test_a_new_swap_begins_as_its_fpn_and_can_leave_it(name, merge):
+    model = build(load_config(swap_in_augfpn(tiny(name)), {'model.neck.context_merge': merge}))
+    fpn, data = build(tiny(name)), batch((2,), height=192, width=256)
+    fpn.load_state_dict(model.state_dict(), strict=False)
+    close(outputs(model, *data), outputs(fpn, *data), 1e-3)
+    sum(level.square().sum() for level in model.train().extract_feat(data[0])).backward()
+    assert all(conv.weight.grad.any() for conv in model.neck.context)
+
+
+def test_the_safe_start_leaves_trained_context_alone(tmp_path):
+    trained = build(augfpn()).neck
+    torch.save(trained.state_dict(), tmp_path / 'neck.pth')
+    pretrained = dict(type='Pretrained', checkpoint=str(tmp_path / 'neck.pth'))
+    neck = build(augfpn(**{'neck.start_as_fpn': True, 'neck.init_cfg': pretrained})).neck
+    assert neck.context[0].weight.any()
+    neck.init_cfg = None
+    neck.init_weights()
+    close(neck.state_dict(), trained.state_dict(), 0)
+
+
 def unchanged(model, before, prefix):
     now = under(model.state_dict(), prefix)
     return now and all(torch.equal(tensor, before[prefix + name]) for name, tensor in now.items())

@@ -18,7 +18,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import adaptive_avg_pool, bilinear_upsample, scaled_size
-from ..fpn_start import StartsFromFPN
+from ..fpn_start import StartsFromFPN, is_pretrained, zero_the_context
 from ..layers import AdaptiveSpatialFusion
 from .pyramid import Pyramid, runs_channels_last
 
@@ -30,10 +30,16 @@ class AugFPN(StartsFromFPN, FPN):
     Args:
         pool_ratios: Sizes of the context maps, as shares of the top map's. With () this is an FPN.
         context_merge: The top-down path starts from M5 + M6 ('sum') or conv3x3(concat(M5, M6)) ('concat').
+        start_as_fpn: Start with M6 at zero, instead of at random.
     """
 
     def __init__(
-        self, *args: Any, pool_ratios: Sequence[float] = (0.1, 0.2, 0.3), context_merge: str = 'sum', **kwargs: Any
+        self,
+        *args: Any,
+        pool_ratios: Sequence[float] = (0.1, 0.2, 0.3),
+        context_merge: str = 'sum',
+        start_as_fpn: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         if context_merge not in ('sum', 'concat'):
@@ -48,6 +54,15 @@ class AugFPN(StartsFromFPN, FPN):
             self.fusion = AdaptiveSpatialFusion(channels, len(pool_ratios))
             if context_merge == 'concat':
                 self.merge = nn.Conv2d(2 * channels, channels, 3, padding=1)
+        self.start_as_fpn = start_as_fpn
+        if start_as_fpn:
+            zero_the_context(self)
+
+    def init_weights(self) -> None:
+        is_random = not self.is_init and not is_pretrained(self)
+        super().init_weights()
+        if self.start_as_fpn and is_random:
+            zero_the_context(self)
 
     @runs_channels_last
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
