@@ -14,19 +14,19 @@ _PLACEHOLDER_FONTS = ('lastresort', 'adobeblank', 'adobenotdef')  # these have a
 def legible_names(classes: Sequence[str]) -> list[str]:
     """For matplotlib's default font: each name on one line, or `class N`."""
     font = font_manager.findfont(font_manager.FontProperties())
-    names = map(_one_line, classes)
+    names = map(one_line, classes)
     return [name if name and can_draw(font, name) else f'class {label}' for label, name in enumerate(names)]
 
 
 def legible_name(classes: Sequence[str], label: int) -> str:
     """For the pictures of this package, which use any installed font: the name on one line, or `class N`."""
-    name = _one_line(classes[label])
+    name = one_line(classes[label])
     return name if name and font_for(name) else f'class {label}'
 
 
 def legible_text(text: str) -> str:
     """For a name that has no number: as it is, or with escapes such as \\u87ba if no installed font can draw it."""
-    text = _one_line(text)
+    text = one_line(text)
     return text if font_for(text) else text.encode('ascii', 'backslashreplace').decode()
 
 
@@ -66,6 +66,6 @@ def _needs_shaping(text: str) -> bool:
     )
 
 
-def _one_line(name: str) -> str:
+def one_line(name: str) -> str:
     """Without line breaks, and without the invisible characters that fonts have no glyph for."""
     return ''.join(letter for letter in ' '.join(name.split()) if unicodedata.category(letter) not in ('Cc', 'Cf'))

@@ -12,8 +12,8 @@ from mmdet.structures.mask import encode_mask_results
 from tqdm import tqdm
 
 from ..pictures.detections import annotated_frame, draw_detections
+from ..pictures.pixels import viewable
 from .detect import Detected, Failed, cause_of, detect_in_files
-from .inputs import viewable
 from .overlap import in_background
 from .predictor import Predictor
 from .video import VideoWriter, is_video_name

@@ -18,9 +18,10 @@ from ..models.task_modules import YOLOv5CrossGridAssigner
 from ..pictures.cells import plot_cells
 from ..pictures.gates import plot_gates_by_size, plot_level_shares
 from ..pictures.names import legible_name
+from ..pictures.pixels import viewable
 from .detect import cause_of
 from .detections_file import picture_names
-from .inputs import InputMaker, viewable
+from .inputs import InputMaker
 from .predictor import confident
 
 

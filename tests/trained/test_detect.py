@@ -10,8 +10,8 @@ import pytest
 from commands import NO_VALIDATION, augfpn, contents, detected, edit_json, train
 from PIL import Image
 
+from mmdet_augfpn.pictures.pixels import viewable
 from mmdet_augfpn.trained import detections_file
-from mmdet_augfpn.trained.inputs import viewable
 
 pytestmark = pytest.mark.usefixtures('here')
 
