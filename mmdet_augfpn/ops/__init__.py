@@ -1,9 +1,11 @@
 """Tensors in, tensors out. Nothing here knows of MMDetection."""
 
+from .autocast import autocast_dtype
 from .blend import blend
 from .boxes import box_iou, clip_boxes, take_rows
 from .chunks import padded_chunks, row_chunks
 from .constants import cached_on_device, constant, upload
+from .convolution import conv2d_by_products, faster_convolutions, prefers_products
 from .layout import to_channels_last, to_contiguous
 from .nms import batched_nms, top_k
 from .resize import adaptive_avg_pool, bilinear_upsample, scaled_size
@@ -15,6 +17,7 @@ from .yolo_logits import one_hot_cross_entropy, read_logits
 __all__ = [
     'RoITaps',
     'adaptive_avg_pool',
+    'autocast_dtype',
     'batched_nms',
     'bilinear_upsample',
     'blend',
@@ -22,10 +25,13 @@ __all__ = [
     'cached_on_device',
     'clip_boxes',
     'constant',
+    'conv2d_by_products',
+    'faster_convolutions',
     'find_roi_taps',
     'is_being_traced',
     'one_hot_cross_entropy',
     'padded_chunks',
+    'prefers_products',
     'pyramid_patches',
     'pyramid_roi_align',
     'read_logits',

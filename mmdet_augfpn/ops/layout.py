@@ -50,4 +50,4 @@ class _Reorder(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: FunctionCtx, *grads: Tensor) -> Tensor:
-        return grads[0].contiguous()
+        return to_contiguous(grads[0])

@@ -153,7 +153,7 @@ def test_left_alone_a_detector_takes_every_shortcut(parts):
     with Operations() as seen:
         model.loss(*data)
     maps = [args[0] for name, args in seen if name == 'convolution']
-    assert len(maps) > 30 and all(m.stride(1) == 1 for m in maps)
+    assert len(maps) > 20 and all(m.stride(1) == 1 for m in maps)
     assert not [name for name, _ in seen if 'batch_norm' in name or 'roi_align' in name]
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ...ops import to_channels_last, to_contiguous
 from ..shortcuts import may_take_shortcuts
-from .folding import CONTAINERS, run_folded
+from .blocks import CONTAINERS, run_stages
 
 
 class _FoldingBackbone(nn.Module):
@@ -27,13 +27,9 @@ class _FoldingBackbone(nn.Module):
     def forward_channels_last(self, x: Tensor) -> list[Tensor]:
         """The outputs before they are made contiguous. Only where `may_fold`."""
         stem, stage_names = self._stem_and_stage_names()
-        x = run_folded(stem, to_channels_last(x))
-        outputs = []
-        for index, name in enumerate(stage_names[: max(self.out_indices) + 1]):
-            x = run_folded([getattr(self, name)], x)
-            if index in self.out_indices:
-                outputs.append(x)
-        return outputs
+        stages = [[getattr(self, name)] for name in stage_names[: max(self.out_indices) + 1]]
+        stages[0] = stem + stages[0]
+        return run_stages(stages, to_channels_last(x), self.out_indices)
 
     def _stem_and_stage_names(self) -> tuple[list[nn.Module], list[str]]:
         raise NotImplementedError

@@ -1,13 +1,13 @@
 """Runs a detector's backbone and neck as one, without the copies that hand contiguous maps to other code."""
 
+from collections.abc import Sequence
 from inspect import unwrap
 
 from mmdet.models.detectors import BaseDetector, SingleStageDetector, TwoStageDetector
 from torch import Tensor, nn
 
-from ...ops import to_channels_last
 from ..necks import AugFPN
-from ..necks.pyramid import may_run_channels_last
+from ..necks.pyramid import forward_channels_last, may_run_channels_last
 from .backbones import FastMobileNetV2, FastResNet, FastResNeXt
 from .necks import FastFPN, FastYOLOV3Neck
 
@@ -24,8 +24,8 @@ def channels_last_features(detector: BaseDetector, images: Tensor) -> tuple[Tens
     neck = getattr(detector, 'neck', None)
     if neck is None or type(neck) not in NECKS or not _extracts_as_stock(detector) or not may_run_channels_last(neck):
         return detector.extract_feat(images)
-    forward_channels_last = unwrap(type(neck).forward)  # without `runs_channels_last`
-    return forward_channels_last(neck, _backbone_maps(detector.backbone, images))
+    forward = unwrap(type(neck).forward)  # without `runs_channels_last`
+    return forward_channels_last(neck, forward, _backbone_maps(detector.backbone, images))
 
 
 def _extracts_as_stock(detector: BaseDetector) -> bool:
@@ -33,7 +33,7 @@ def _extracts_as_stock(detector: BaseDetector) -> bool:
     return function in (SingleStageDetector.extract_feat, TwoStageDetector.extract_feat)
 
 
-def _backbone_maps(backbone: nn.Module, images: Tensor) -> list[Tensor]:
+def _backbone_maps(backbone: nn.Module, images: Tensor) -> Sequence[Tensor]:
     if isinstance(backbone, BACKBONES) and type(backbone) in BACKBONES and backbone.may_fold(images):
         return backbone.forward_channels_last(images)
-    return [to_channels_last(level) for level in backbone(images)]
+    return backbone(images)

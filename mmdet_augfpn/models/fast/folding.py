@@ -1,75 +1,109 @@
-"""Runs the blocks of stock backbones with each frozen BatchNorm folded into the convolution before it."""
+"""Folds frozen BatchNorms into the convolutions before them, many in each operation:
 
-from collections.abc import Iterable
+    norm(conv(x)) = conv(x; weight * scale) + shift,   scale = gamma / sqrt(var + eps),   shift = beta - scale * mean
+
+It is done anew in every pass, so it is never stale, and gamma and beta still train through it.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
-from mmcv.cnn import ConvModule
-from mmdet.models.backbones import resnet, resnext
-from mmdet.models.layers import InvertedResidual, ResLayer
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-CONTAINERS = (ConvModule, InvertedResidual, ResLayer, resnet.BasicBlock, resnet.Bottleneck, resnext.Bottleneck)
-"""The classes whose `forward` is restated here."""
+from ...ops import autocast_dtype
 
 
-def run_folded(layers: Iterable[nn.Module], x: Tensor) -> Tensor:
-    """What calling `layers` one after the other gives."""
-    waiting = list(layers)
-    while waiting:
-        layer = waiting.pop(0)
-        if isinstance(layer, nn.Conv2d):
-            weight: Tensor = layer.weight
-            bias: Tensor | None = layer.bias
-            if waiting and (folded := _fold(layer, waiting[0])):
-                weight, bias = folded
-                waiting.pop(0)
-            x = _convolve(x, layer, weight, bias)
-        elif isinstance(layer, nn.Sequential):
-            x = run_folded(layer, x)
-        elif isinstance(layer, ConvModule):
-            x = run_folded(layer.children(), x)
-        elif isinstance(layer, resnet.BasicBlock | resnet.Bottleneck):
-            x = _residual_block(layer, x)
-        elif isinstance(layer, InvertedResidual):
-            x = _inverted_residual(layer, x)
+class Folded(NamedTuple):
+    weight: Callable[[], Tensor]
+    """On the CPU it is computed when it is needed, so that it is still in the cache."""
+    bias: Tensor
+
+
+class Pair(NamedTuple):
+    """The tensors of a convolution and of its norm."""
+
+    weight: Tensor
+    gamma: Tensor
+    beta: Tensor
+    mean: Tensor
+    var: Tensor
+    eps: float
+
+    @classmethod
+    def of(cls, conv: nn.Conv2d, norm: nn.Module) -> 'Pair | None':
+        """None unless `norm` is a BatchNorm with fixed statistics."""
+        if not isinstance(norm, _BatchNorm) or norm.training or not norm.affine:
+            return None
+        mean, var, bias = norm.running_mean, norm.running_var, conv.bias
+        if mean is None or var is None:
+            return None
+        return cls(conv.weight, norm.weight, norm.bias, mean if bias is None else mean - bias, var, norm.eps)
+
+
+def fold(pairs: list[Pair]) -> list[Folded]:
+    """In the order of `pairs`."""
+    folded = {}
+    for alike in _grouped(pairs, _kind):
+        folded.update(_fold_alike(alike))
+    return [folded[id(pair)] for pair in pairs]
+
+
+def _kind(pair: Pair) -> Hashable:
+    """Frozen layers are kept apart from those that train, or the backward pass would reach them."""
+    trained = pair.weight.requires_grad, pair.gamma.requires_grad, pair.beta.requires_grad, pair.mean.requires_grad
+    return trained, pair.eps, pair.weight.dtype
+
+
+def _fold_alike(pairs: list[Pair]) -> dict[int, Folded]:
+    """By the pairs' ids. On a GPU, where each operation is a launch, weights of one shape are scaled as one stack."""
+    like = pairs[0].weight
+    on_cpu = like.device.type == 'cpu'
+    stacks = [[pair] for pair in pairs] if on_cpu else _grouped(pairs, lambda pair: pair.weight.shape[1:])
+    pairs = [pair for stack in stacks for pair in stack]
+
+    _, *vectors, eps = zip(*pairs)
+    gamma, beta, mean, var = map(torch.cat, vectors)
+    scale = gamma * torch.rsqrt(var + eps[0])
+    biases = torch.addcmul(beta, scale, mean, value=-1).to(autocast_dtype(like)).split(_channels(pairs))
+    scales = scale.to(like.dtype).view(-1, 1, 1, 1).split([sum(_channels(stack)) for stack in stacks])
+
+    weights: list[Callable[[], Tensor]] = []
+    for stack, stack_scale in zip(stacks, scales):
+        if on_cpu:
+            weights.append(partial(torch.mul, stack[0].weight, stack_scale))
         else:
-            x = layer(x)
-    return x
+            weights += [lambda weight=weight: weight for weight in _scaled_together(stack, stack_scale)]  # type: ignore[misc]
+    return {id(pair): Folded(weight, bias) for pair, weight, bias in zip(pairs, weights, biases)}
 
 
-def _residual_block(block: resnet.BasicBlock | resnet.Bottleneck, x: Tensor) -> Tensor:
-    branch = [block.conv1, block.norm1, block.relu, block.conv2, block.norm2]
-    if isinstance(block, resnet.Bottleneck):
-        branch += [block.relu, block.conv3, block.norm3]
-    shortcut = x if block.downsample is None else run_folded([block.downsample], x)
-    return block.relu(run_folded(branch, x).add_(shortcut))
+def _scaled_together(stack: list[Pair], scale: Tensor) -> tuple[Tensor, ...]:
+    scaled = torch.cat([pair.weight for pair in stack]) * scale
+    return _AsConvolutionsRead.apply(scaled).split(_channels(stack))
 
 
-def _inverted_residual(block: InvertedResidual, x: Tensor) -> Tensor:
-    expansion = [block.expand_conv] if block.with_expand_conv else []
-    branch = run_folded([*expansion, block.depthwise_conv, block.linear_conv], x)
-    return block.drop_path(branch).add_(x) if block.with_res_shortcut else branch
+class _AsConvolutionsRead(torch.autograd.Function):
+    """Casts and reorders weights in one copy, and their gradients in another. Each layer would make its own."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor) -> Tensor:
+        ctx.dtype = weights.dtype
+        return weights.to(autocast_dtype(weights), memory_format=torch.channels_last)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return grad.to(ctx.dtype, memory_format=torch.contiguous_format)
 
 
-def _fold(conv: nn.Conv2d, norm: nn.Module) -> tuple[Tensor, Tensor] | None:
-    """The weight and bias of norm(conv(x)) as one convolution, if `norm` is a BatchNorm with fixed statistics.
-
-    The norm's own weight and bias still train through them.
-    """
-    if not isinstance(norm, _BatchNorm) or norm.training or not norm.affine:
-        return None
-    if norm.running_mean is None or norm.running_var is None:
-        return None
-    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-    mean = norm.running_mean if conv.bias is None else norm.running_mean - conv.bias
-    return conv.weight * scale.view(-1, 1, 1, 1), torch.addcmul(norm.bias, scale, mean, value=-1)
+def _channels(pairs: list[Pair]) -> list[int]:
+    return [pair.gamma.shape[0] for pair in pairs]
 
 
-def _convolve(x: Tensor, conv: nn.Conv2d, weight: Tensor, bias: Tensor | None) -> Tensor:
-    is_pointwise = conv.kernel_size == (1, 1) and conv.padding == (0, 0)
-    is_strided = conv.stride != (1, 1)
-    if is_pointwise and is_strided and conv.in_channels % 16:  # channels-last, that crashes torch 2.1
-        return F.conv2d(x[:, :, :: conv.stride[0], :: conv.stride[1]], weight, bias, groups=conv.groups)
-    return conv._conv_forward(x, weight, bias)
+def _grouped(pairs: Iterable[Pair], key: Callable[[Pair], Hashable]) -> list[list[Pair]]:
+    groups = defaultdict(list)
+    for pair in pairs:
+        groups[key(pair)].append(pair)
+    return list(groups.values())

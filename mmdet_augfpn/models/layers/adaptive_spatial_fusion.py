@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...ops import blend
+from ...ops import blend, faster_convolutions
 
 
 class AdaptiveSpatialFusion(nn.Module):
@@ -28,7 +28,8 @@ class AdaptiveSpatialFusion(nn.Module):
     def gates(self, maps: Tensor) -> Tensor:
         """g, as (N, n, H, W)."""
         concatenated = maps.flatten(1, 2)
-        return self.conv3x3(F.relu(self.conv1x1(concatenated), inplace=True)).sigmoid()
+        with faster_convolutions(maps):
+            return self.conv3x3(F.relu(self.conv1x1(concatenated), inplace=True)).sigmoid()
 
     def forward(self, maps: Tensor, gate_shift: Tensor | float = 0.0) -> Tensor:
         """y, as (N, C, H, W), with `gate_shift` added to the gates."""

@@ -9,7 +9,7 @@ from mmdet.registry import MODELS
 from mmengine.model import Sequential
 from torch import Tensor, nn
 
-from ...ops import to_channels_last, to_contiguous
+from ...ops import faster_convolutions, to_channels_last, to_contiguous
 from ..layers import AdaptiveSpatialFusion
 from ..shortcuts import may_take_shortcuts
 
@@ -46,6 +46,13 @@ def may_run_channels_last(neck: nn.Module) -> bool:
     return may_take_shortcuts(neck, ConvModule, DetectionBlock, AdaptiveSpatialFusion)
 
 
+def forward_channels_last(neck: nn.Module, forward: Callable, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """The outputs before they are made contiguous. Only where `may_run_channels_last`."""
+    maps = [to_channels_last(level) for level in inputs]
+    with faster_convolutions(maps[0]):
+        return forward(neck, maps)
+
+
 def runs_channels_last(forward: Callable[..., tuple[Tensor, ...]]) -> Callable[..., tuple[Tensor, ...]]:
     """Has a neck's `forward` work channels-last, where nothing can tell."""
 
@@ -53,7 +60,7 @@ def runs_channels_last(forward: Callable[..., tuple[Tensor, ...]]) -> Callable[.
     def run(neck: nn.Module, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         if not may_run_channels_last(neck):
             return forward(neck, inputs)
-        outputs = forward(neck, [to_channels_last(level) for level in inputs])
+        outputs = forward_channels_last(neck, forward, inputs)
         return _with_laterals_of(outputs, [to_contiguous(level) for level in outputs])
 
     return run
