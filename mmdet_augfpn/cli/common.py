@@ -11,6 +11,7 @@ from mmengine import Config, DictAction
 from ..config import PARTS, config_path, load_config, use_dataset
 from ..config.dataset import source_to_follow
 from ..config.inference_settings import changed_test_settings
+from ..data.formats import FORMATS
 from ..engine import Checkpoint, read_checkpoint, take_device
 from ..trained import config_for
 
@@ -70,7 +71,8 @@ def add_out(parser: ArgumentParser, default: str) -> None:
 
 
 def add_data(parser: ArgumentParser, required: bool = False) -> None:
-    parser.add_argument('--data', metavar='DIR', required=required, help='a folder of images with COCO annotations')
+    parser.add_argument('--data', metavar='DIR', required=required, help='a folder of labelled images, or a YOLO YAML')
+    parser.add_argument('--format', choices=FORMATS, help='which labels to read, if the folder has several kinds')
     parser.add_argument('--train-ann', metavar='FILE', help='the training annotations, if not found by name')
     parser.add_argument('--val-ann', metavar='FILE', help='the annotations to score on, if not found by name')
     parser.add_argument('--classes', nargs='+', metavar='NAME', help='only these classes; the others are background')
@@ -103,13 +105,15 @@ def begin_run(args: Namespace) -> None:
 def with_data(cfg: Config, args: Namespace, **options: Any) -> Config:
     """`cfg` on the data of --data, or on the data that it came from, as that is today."""
     source = dict(root=args.data) if args.data else source_to_follow(cfg)
-    named = {key: value for key in ('train_ann', 'val_ann', 'classes') if (value := vars(args).get(key))}
+    named = {key: value for key in ('train_ann', 'val_ann', 'format', 'classes') if (value := vars(args).get(key))}
     if source is None:
         if named:
             raise ValueError(
-                '--train-ann, --val-ann and --classes go with --data DIR, which says where the images are.'
+                '--train-ann, --val-ann, --format and --classes go with --data DIR, which says where the images are.'
             )
         return cfg
+    if 'format' in named and named['format'] != source.get('format', 'coco'):  # its files are those of another
+        source = {key: value for key, value in source.items() if key not in ('train_ann', 'val_ann', 'yaml')}
     if 'classes' in named:  # they replace those of a stored config
         source.pop('model_classes', None)
     limits = {key: value for key, value in (args.cfg_options or {}).items() if re.search('test_cfg|rpn_proposal', key)}

@@ -9,6 +9,7 @@ from mmengine import Config, ConfigDict, print_log
 
 from ..data import DataOptions, Prepared, prepare
 from ..data.cache import is_cached
+from ..data.formats import data_folder
 from ..data.image_reader import loading_step
 from ..data.stored import is_released_copy, refuse_missing_folder, released_source, stored_source
 from .crowding import make_room
@@ -22,11 +23,11 @@ _NOT_OBJECT_CLASSES = ('rpn_head', 'semantic_head', 'backbone', 'reid')
 
 
 def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = False, **options: Any) -> Config:
-    """A copy of `cfg` that trains and tests on the COCO-format data in `root`, with its classes.
+    """A copy of `cfg` that trains and tests on the labelled images in `root`, with its classes.
 
     Args:
         cfg: A config, or its path or name.
-        root: The folder that holds the images and annotations. It is only read.
+        root: The folder that holds the images and their labels, or a YOLO data set's YAML. It is only read.
         keep_model: Leave the shapes of the weights alone, as for a model that is trained already.
         **options: The fields of `DataOptions`. With `scoring_only`, the config's training data stays as it is.
 
@@ -40,10 +41,11 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = F
         raise ValueError(f'The config has no {splits[0]}_dataloader to point at the data.')
     refuse_semantic_maps(loaders)
     loading = {split: loading_step(innermost_dataset(loader).get('pipeline')) for split, loader in loaders.items()}
-    if asked.scoring_only and not asked.held_out:
-        asked = replace(asked, held_out=_held_out_before(cfg, root))
+    if asked.scoring_only:
+        asked = _as_trained(asked, cfg, root)
     data = prepare(root, asked, loading[next(iter(loaders))])
     print_log(data.summary, 'current')
+    root, asked = data.root, replace(asked, format=data.format, yaml=data.yaml)
     if data.held_out != asked.held_out:  # the data sets will ask for this split by name
         asked = replace(asked, held_out=data.held_out)
         data = prepare(root, asked, loading[next(iter(loaders))])
@@ -124,12 +126,20 @@ def source_to_follow(cfg: Config) -> dict | None:
     return source | dict(model_classes=classes)
 
 
-def _held_out_before(cfg: Config, root: str | Path) -> str | None:
-    """The seeded split that `cfg` was trained with, if `root` is that data, or may be where it has moved."""
+def _as_trained(asked: DataOptions, cfg: Config, root: str | Path) -> DataOptions:
+    """With the seeded split that `cfg` was trained with, if `root` is that data, or may be where it has moved.
+
+    The very same folder is also read in the same format, though it may hold others.
+    """
     if not (source := data_source(cfg)):
-        return None
+        return asked
     before = Path(source['root'])
-    return source.get('held_out') if before == Path(root).expanduser().resolve() or not before.exists() else None
+    is_same = before == data_folder(root)
+    if is_same and not (asked.format or asked.yaml or asked.val_ann):
+        asked = replace(asked, format=source.get('format'), yaml=source.get('yaml'))
+    if (is_same or not before.exists()) and not asked.held_out:
+        asked = replace(asked, held_out=source.get('held_out'))
+    return asked
 
 
 def _set_dataset(cfg: Config, loader: ConfigDict, file: str | None, data: Prepared, source: dict) -> None:

@@ -15,7 +15,7 @@ _MOSAICS = ('Mosaic', 'CachedMosaic', 'MixUp', 'CachedMixUp')
 
 def refuse_semantic_maps(loaders: Mapping) -> None:
     if any(step.get('with_seg') or type_of(step) == 'LoadPanopticAnnotations' for _, step in sections(loaders)):
-        raise ValueError('This config learns from semantic maps (with_seg), which a COCO instances file does not have.')
+        raise ValueError('This config learns from semantic maps (with_seg), which labels of objects do not give.')
 
 
 def wants_masks(loaders: Mapping) -> bool:

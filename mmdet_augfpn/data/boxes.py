@@ -65,13 +65,13 @@ class BoxRepairs:
 
     def refuse_other_formats(self, source: Path) -> None:
         if self.boxes and self.like_fractions == self.boxes:
-            raise ValueError(f'{source}: no box reaches past 1. COCO boxes are in pixels, not fractions of the image.')
+            raise ValueError(f'{source}: no box reaches past 1. Boxes are in pixels, not fractions of the image.')
         if self.far_outside > self.boxes / 10 and self.like_corners == self.boxes:
             raise ValueError(f'{source}: the boxes look like x1, y1, x2, y2, not x, y, width, height: {self.example}.')
         if self.far_outside > max(2, self.boxes / 4):
             raise ValueError(
                 f'{source}: {self.far_outside} of {self.boxes} boxes run far outside their image: {self.example}. '
-                'COCO boxes are x, y, width, height in pixels, from the top left corner.'
+                'COCO boxes are x, y, width, height in pixels, from the top left corner; YOLO gives the centre.'
             )
 
 

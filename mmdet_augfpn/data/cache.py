@@ -83,7 +83,7 @@ def cache_entry(purpose: str, version: str, watched: Iterable[Path]) -> Iterator
 
 @cache
 def _rules() -> bytes:
-    return b''.join(path.read_bytes() for path in sorted(Path(__file__).parent.glob('*.py')))
+    return b''.join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob('*.py')))
 
 
 def _state(path: str | Path) -> str:

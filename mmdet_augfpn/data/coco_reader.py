@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from .records import Annotation, Category, Coco, Id, Image
+from .text_files import read_text
 
 MAX_FILE_BYTES = 8 * 2**30
 _IMAGES_KEY = re.compile(rb'"\0{0,3}i\0{0,3}m\0{0,3}a\0{0,3}g\0{0,3}e\0{0,3}s\0{0,3}"')  # in UTF-8, 16 or 32
@@ -32,7 +33,7 @@ class _WrittenFile(Struct):
 
 
 def read_coco(path: Path) -> Coco:
-    written = _parse(_read_text(path), path, _WrittenFile)
+    written = _parse(read_text(path, MAX_FILE_BYTES), path, _WrittenFile)
     return Coco([_image(record, path) for record in written.images], written.categories, written.annotations)
 
 
@@ -46,7 +47,7 @@ def mentions_images(path: Path) -> bool:
 
 def is_labelled_coco(path: Path) -> bool:
     """False for predictions, captions and an unlabelled test set. Raises a ValueError if the file is no JSON."""
-    text = _read_text(path)
+    text = read_text(path, MAX_FILE_BYTES)
     if re.match(r'\s*\[', text):
         return False
     parts = _parse(text, path, dict[str, Raw])
@@ -62,16 +63,6 @@ def _image(record: _WrittenImage, path: Path) -> Image:
     if not (0 <= width < math.inf and 0 <= height < math.inf):
         raise ValueError(f'{path}: image {record.id} has the size {record.width!r} by {record.height!r}.')
     return Image(record.id, record.file_name or record.coco_url or '', width, height)
-
-
-def _read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f'{path} is past the limit of {MAX_FILE_BYTES // 2**30} GiB for an annotation file.')
-    raw = path.read_bytes()
-    try:
-        return raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        raise ValueError(f'{path} is not Unicode text ({error}). Save it as UTF-8.') from None
 
 
 def _parse(text: str, path: Path, kind: type[T]) -> T:

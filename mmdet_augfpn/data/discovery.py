@@ -1,4 +1,4 @@
-"""Finds a folder's annotation files and tells their splits."""
+"""Finds a folder's COCO files and tells their splits."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ SPLIT_WORDS = dict(
     test=r'test(ing)?(set|data)?',
     val=r'(mini|e)?val(id|idation|uation)?(set|data)?|dev',
 )
-FLAGS = 'Name the files with --train-ann and --val-ann (in Python, train_ann and val_ann).'
+FLAGS = 'Name them with --train-ann and --val-ann (in Python, train_ann and val_ann).'
 
 
 def words(path: str) -> list[str]:
@@ -29,13 +29,11 @@ def split_of(path: str) -> str | None:
 
 
 def find_annotations(root: Path, files: list[str], options: DataOptions) -> tuple[Path | None, Path | None]:
-    """The training and validation files that `options` call for. One of the two may be None."""
-    val = _named(root, options.val_ann)
-    knows_classes = options.model_classes or options.classes
-    val_is_enough = bool(options.scoring_only and knows_classes and not options.holdout and not options.min_boxes)
+    """The training and validation files that `options` call for. Either may be None."""
+    val, val_is_enough = named_source(root, options.val_ann), options.val_is_enough
     if val and val_is_enough:
         return None, val
-    train = None if val_is_enough else _named(root, options.train_ann)
+    train = None if val_is_enough else named_source(root, options.train_ann)
     if not (train and val):
         given = {path.resolve() for path in (train, val) if path}
         if val_is_enough and options.train_ann:
@@ -44,24 +42,33 @@ def find_annotations(root: Path, files: list[str], options: DataOptions) -> tupl
         found = _by_split(root, names, may_be_lone=not options.train_ann, skip_broken=val_is_enough)
         val_names = found['val'] or found['test']
         if not (val_is_enough and val_names):
-            train = _named(root, options.train_ann) or _only(root, found['train'] or found[None])
+            train = named_source(root, options.train_ann) or _only(root, found['train'] or found[None])
         val = val or _only(root, val_names)
     if options.holdout and val and not train:
         raise ValueError(f'{root} has no training file to hold images out of. {FLAGS}')
-    if not train and not val:
-        raise ValueError(
-            f'{root} has no COCO annotation file: a .json with images, annotations and categories. '
-            "Export your labels as COCO, or use a converter from MMDetection's tools/dataset_converters."
-        )
     return train, None if options.holdout else val
 
 
-def _named(root: Path, name: str | Path | None) -> Path | None:
+def is_coco_file(source: Path) -> bool:
+    """Whether a split's source is one, and not a folder, a list of images or a YAML."""
+    if source.is_dir() or source.suffix.lower() in ('.yaml', '.yml'):
+        return False
+    return source.suffix.lower() != '.txt' or not source.exists() or mentions_images(source)
+
+
+def the_only(root: Path, sources: list[Path]) -> Path | None:
+    if len(sources) > 1:
+        names = ', '.join(source.relative_to(root).as_posix() for source in sources[:20])
+        raise ValueError(f'{root} has several sets of annotations that could serve: {names}. {FLAGS}')
+    return sources[0] if sources else None
+
+
+def named_source(root: Path, name: str | Path | None) -> Path | None:
     if name is None:
         return None
     for path in (root / name, Path(name).absolute()):
-        if path.is_file():
-            return path.parent.resolve() / path.name
+        if path.exists():
+            return path.resolve() if path.name == '..' else path.parent.resolve() / path.name
     raise ValueError(f'There is no annotation file {name}, neither in {root} nor in the current folder.')
 
 
@@ -73,7 +80,7 @@ def _by_split(root: Path, names: list[str], may_be_lone: bool, skip_broken: bool
     candidates = []
     for name in without_aliases(root, names):
         try:
-            if (_is_split_word(Path(name).stem) or mentions_images(root / name)) and is_labelled_coco(root / name):
+            if (is_split_word(Path(name).stem) or mentions_images(root / name)) and is_labelled_coco(root / name):
                 candidates.append(name)
         except (ValueError, OSError):
             if not skip_broken:
@@ -82,18 +89,16 @@ def _by_split(root: Path, names: list[str], may_be_lone: bool, skip_broken: bool
     found: dict[str | None, list[str]] = {split: [] for split in (*SPLIT_WORDS, None)}
     for name in candidates:
         *folders, file_name = name.split('/')
-        names_a_split = split_of(file_name) or any(map(_is_split_word, folders))  # 'blood test/result.json' does not
+        names_a_split = split_of(file_name) or any(map(is_split_word, folders))  # 'blood test/result.json' does not
         is_lone = may_be_lone and len(candidates) == 1
         found[None if is_lone and not names_a_split else split_of(name)].append(name)
     return found
 
 
-def _is_split_word(name: str) -> bool:
+def is_split_word(name: str) -> bool:
     return len(words(name)) == 1 and split_of(name) is not None
 
 
 def _only(root: Path, names: list[str]) -> Path | None:
     names = [name for name in names if 'instances' in words(name)] or names  # beside keypoints or stuff
-    if len(names) > 1:
-        raise ValueError(f'{root} has several annotation files that could serve: {", ".join(names[:20])}. {FLAGS}')
-    return root / names[0] if names else None
+    return the_only(root, [root / name for name in names])

@@ -35,16 +35,14 @@ def check_images(images: list[Image], root: Path, source: Path, loading: Mapping
         if image.file_name in problems:
             others = [file for file in problems if file != image.file_name]
             more = f' {len(others)} more cannot be used: {", ".join(others[:10])}.' if others else ''
-            raise ValueError(
-                f'{source}: image {image.id}, {image.file_name}, cannot be used: {problems[image.file_name]}.{more}'
-            )
+            raise ValueError(f'{source}: {image.title} cannot be used: {problems[image.file_name]}.{more}')
         width, height = loaded[image.file_name].width, loaded[image.file_name].height
         if image.width and image.height and (image.width, image.height) != (width, height):
             cause = 'If it was resized after labelling, resize the boxes too.'
             if (image.width, image.height) == (height, width) and read_header(root / image.file_name).is_turned:
                 cause = 'Its EXIF tag turns it, which only one of the loader and the labelling tool heeds.'
             raise ValueError(
-                f'{source}: image {image.id}, {image.file_name}, was labelled at {image.width:g}x{image.height:g} '
+                f'{source}: {image.title} was labelled at {image.width:g}x{image.height:g} '
                 f'but is {width}x{height}. {cause}'
             )
         image.width, image.height = width, height

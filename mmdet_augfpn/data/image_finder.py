@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -98,6 +99,21 @@ class ImageFinder:
     def _outside(self, name: str) -> str | None:
         is_path = os.path.isabs(name) or '..' in name
         return str(self.source.parent / name) if is_path and os.path.isfile(self.source.parent / name) else None
+
+
+@dataclass
+class KnownImages:
+    """Stands in for an `ImageFinder` where the records have their `paths` already. `problems` has those not found."""
+
+    root: Path
+    paths: list[str]
+    problems: dict[str, str]
+
+    def paths_that_matter(self) -> list[str]:
+        return [path for path in self.paths if path not in self.problems]
+
+    def locate(self) -> tuple[dict[str, str], dict[str, str]]:
+        return {path: path for path in self.paths_that_matter()}, self.problems
 
 
 def former_paths(found: dict[str, str], missing: Iterable[str]) -> dict[str, str]:

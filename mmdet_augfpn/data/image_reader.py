@@ -16,6 +16,7 @@ MAX_PIXELS = 178_000_000  # Pillow opens no more
 MAX_FILE_BYTES = 2 * 2**30
 FEWEST_LEVELS = 64  # of 256, that a deep image must span once it is cut to 8 bits
 EXIF_ORIENTATION = 0x0112
+_TURNED, _ON_ITS_SIDE = range(2, 9), range(5, 9)
 STOCK_LOADING = dict(type='LoadImageFromFile')
 SUFFIXES = tuple(
     f'.{suffix}'
@@ -51,6 +52,7 @@ class Header(NamedTuple):
     format: str = ''
     is_deep_grey: bool = False
     is_turned: bool = False
+    upright_size: tuple[int, int] = (0, 0)
 
 
 def is_image_name(name: str | Path) -> bool:
@@ -122,8 +124,9 @@ def read_header(path: str | Path) -> Header:
     try:
         with PIL.Image.open(path) as picture:
             area = picture.width * picture.height
-            is_turned = 'exif' in picture.info and picture.getexif().get(EXIF_ORIENTATION, 1) in range(2, 9)
-            header = Header(picture.format or '', picture.mode.startswith(('I', 'F')), is_turned)
+            orientation = picture.getexif().get(EXIF_ORIENTATION) if 'exif' in picture.info else None
+            upright = (picture.height, picture.width) if orientation in _ON_ITS_SIDE else picture.size
+            header = Header(picture.format or '', picture.mode.startswith(('I', 'F')), orientation in _TURNED, upright)
     except PIL.Image.DecompressionBombError:
         raise too_large from None
     except Exception:  # the loader has the last word on what is readable
@@ -131,6 +134,17 @@ def read_header(path: str | Path) -> Header:
     if area > MAX_PIXELS:
         raise too_large
     return header
+
+
+def upright_size(path: str | Path) -> tuple[int, int]:
+    """Width and height as a viewer shows the image. Zeros if it cannot be read, which the check then reports."""
+    try:
+        if (header := read_header(path)).format:
+            return header.upright_size
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    except (ValueError, cv2.error):
+        return 0, 0
+    return (0, 0) if pixels is None else (pixels.shape[1], pixels.shape[0])
 
 
 def _check_type(pixels: np.ndarray) -> None:

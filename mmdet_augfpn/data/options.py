@@ -10,7 +10,10 @@ class DataOptions:
     """How to read a folder.
 
     Attributes:
-        train_ann, val_ann: Annotation files, where they cannot be told from their names.
+        train_ann, val_ann: Where they cannot be told from their names: a COCO file or, for a format with a label file
+            for each image, a folder, a list of images or a YOLO YAML.
+        format: 'coco', 'yolo', 'voc' or 'labelme', where the folder has several.
+        yaml: The YAML of a YOLO data set. To give it in place of the folder is the same.
         classes: Train and score only these. Images without them stay, as background.
         model_classes: The classes in label order, as of a checkpoint. By default `classes`, or the training file's.
         holdout: Validate on a seeded fifth of the training file, and leave the validation file alone.
@@ -30,7 +33,18 @@ class DataOptions:
     scoring_only: bool = False
     held_out: str | None = None
     model_classes: Sequence[str] | None = None
+    format: str | None = None
+    yaml: str | Path | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.classes, str):  # one name, and not its letters
             object.__setattr__(self, 'classes', (self.classes,))
+
+    @property
+    def knows_classes(self) -> bool:
+        return bool(self.model_classes or self.classes)
+
+    @property
+    def val_is_enough(self) -> bool:
+        """Whether nothing is needed from the training labels, if there are validation labels."""
+        return self.scoring_only and self.knows_classes and not self.holdout and not self.min_boxes

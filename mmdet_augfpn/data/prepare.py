@@ -15,10 +15,8 @@ import msgspec
 from ..files import write_whole
 from .cache import cache_entry, digest, stamp
 from .classes import with_classes
-from .coco_reader import read_coco
-from .discovery import find_annotations
+from .formats import data_folder, read_labels
 from .image_check import Loaded, decoder_versions
-from .image_finder import ImageFinder
 from .image_reader import STOCK_LOADING
 from .listing import list_files
 from .options import DataOptions
@@ -48,6 +46,7 @@ class Prepared(msgspec.Struct):
     """`train` and `val` are the canonical files, whose image paths are relative to `root`.
 
     `sources`, the user's annotation files, and `contents` are by split. `held_out` describes a seeded split.
+    `format` and `yaml` are as in `DataOptions`, and None for COCO files.
     """
 
     root: str
@@ -58,6 +57,8 @@ class Prepared(msgspec.Struct):
     contents: dict[str, Contents]
     held_out: str | None
     summary: str
+    format: str | None = None
+    yaml: str | None = None
 
 
 def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_LOADING) -> Prepared:
@@ -66,25 +67,21 @@ def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_L
     Raises:
         ValueError: The data cannot be trusted. The message names the file and the record.
     """
-    root = Path(folder).expanduser().resolve()
-    if not root.is_dir():
-        raise ValueError(f'{root} is not a folder. Name the folder that holds the images and the COCO annotations.')
+    root = data_folder(folder)
+    if (given := Path(folder).expanduser()).is_file():
+        options = replace(options, yaml=given.absolute())
     with _without_garbage_collection():
-        files = list_files(root, FOLDER_ALIASES)
-        train_file, val_file = find_annotations(root, files, options)
-        labels = {
-            split: _read(root, files, file, options.need_images)
-            for split, file in dict(train=train_file, val=val_file).items()
-            if file
-        }
+        reading = read_labels(root, list_files(root, FOLDER_ALIASES), options)
+        labels, options = reading.labels, replace(options, format=reading.format, yaml=reading.yaml)
         first = next(iter(labels.values()))
         options = with_classes(replace(options, train_ann=None, val_ann=None), first.coco, first.source)
-        if options.scoring_only and val_file and not options.min_boxes:
+        if options.scoring_only and 'val' in labels and not options.min_boxes:
             labels.pop('train', None)
         sources = [one.source for one in labels.values()]
         purpose = repr((root, list(labels), sources, options, loading))
         with cache_entry(purpose, _version(root, labels, options.need_images), sources) as entry:
             prepared = _cached(entry) or _write(entry, root, labels, options, loading)
+    prepared.summary = '\n  '.join([prepared.summary, *reading.remarks])
     return prepared
 
 
@@ -98,17 +95,6 @@ def _without_garbage_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _read(root: Path, files: list[str], source: Path, need_images: bool) -> Labels:
-    coco = read_coco(source)
-    if not coco.images:
-        raise ValueError(f'{source} lists no images.')
-    for image in coco.images:
-        if need_images and not image.file_name:
-            raise ValueError(f'{source}: image {image.id} has no file_name.')
-        image.file_name = image.file_name or f'image {image.id}'
-    return Labels(source, coco, ImageFinder(root, files, source, (image.file_name for image in coco.images)))
 
 
 def _version(root: Path, labels: dict[str, Labels], need_images: bool) -> str:
@@ -152,6 +138,8 @@ def _write(entry: Path, root: Path, labels: dict[str, Labels], options: DataOpti
         contents=contents,
         held_out=splits.held_out,
         summary='\n  '.join([f'Data with {len(classes)} classes:', *lines]),
+        format=options.format,
+        yaml=str(options.yaml) if options.yaml else None,
     )
     write_whole(entry / 'summary.json', msgspec.json.encode(prepared))
     return prepared

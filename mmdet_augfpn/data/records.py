@@ -13,6 +13,11 @@ class Image(Struct, gc=False, omit_defaults=True):
     height: float = 0
     source_id: Id | None = None  # in the canonical form, the id that the user's file gave
 
+    @property
+    def title(self) -> str:
+        """As the subject of a message."""
+        return self.file_name if self.id == self.file_name else f'image {self.id}, {self.file_name},'
+
 
 class Annotation(Struct, gc=False, omit_defaults=True):
     image_id: Id

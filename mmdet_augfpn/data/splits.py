@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .canonical import canonical
 from .image_check import Loaded, check_images
-from .image_finder import ImageFinder, former_paths
+from .image_finder import ImageFinder, KnownImages, former_paths
 from .options import DataOptions
 from .records import Coco
 from .seeded_split import describe, hold_out
@@ -19,7 +19,7 @@ class Labels:
 
     source: Path
     coco: Coco
-    finder: ImageFinder
+    finder: ImageFinder | KnownImages
 
 
 @dataclass
@@ -89,7 +89,7 @@ def _locate(labels: Labels, may_be_missing: bool) -> dict[str, str]:
     for image in labels.coco.images:
         name = image.file_name
         if name in problems:
-            error = f'{labels.source}: image {image.id}, {name}, {problems[name]}.'
+            error = f'{labels.source}: {image.title} {problems[name]}.'
             if name not in former or former[name] in present:
                 raise ValueError(
                     error + (f' In all, {len(problems)} images are not found.' if len(problems) > 1 else '')

@@ -61,13 +61,16 @@ def stored_source(root: str, files: Mapping[str, str], options: DataOptions) -> 
     """Plain data. It names the annotation `files` that were found, so that no other file ever takes their place."""
     source: dict = dict(root=root)
     for split in ('train', 'val'):
-        file = Path(files[split]) if split in files else None
-        if file and file.is_relative_to(root):
-            file = file.relative_to(root)
-        source[f'{split}_ann'] = file.as_posix() if file else None
+        source[f'{split}_ann'] = _from_root(files.get(split), root)
     chosen: dict = dict(classes=tuple(options.classes or ()), holdout=options.holdout, min_boxes=options.min_boxes)
-    chosen['held_out'] = options.held_out
+    chosen |= dict(held_out=options.held_out, format=options.format, yaml=_from_root(options.yaml, root))
     return source | {name: value for name, value in chosen.items() if value}
+
+
+def _from_root(file: str | Path | None, root: str) -> str | None:
+    if file is None:
+        return None
+    return (Path(file).relative_to(root) if Path(file).is_relative_to(root) else Path(file)).as_posix()
 
 
 def follow_released_copy(val_copy: str, classes: Sequence[str]) -> str:

@@ -30,8 +30,8 @@ def check_data_is_there(cfg: Config, split: str) -> None:
     path = os.path.join(dataset.get('data_root') or '', file)
     if '://' not in path and not dataset.get('backend_args') and not os.path.exists(path or '.'):
         raise FileNotFoundError(
-            f'The config expects its data at {path}. Put it there, pass --data DIR to use a folder of your own '
-            'in COCO format, or run `augfpn demo`, which needs none.'
+            f'The config expects its data at {path}. Put it there, pass --data DIR to use a folder of your own, '
+            'or run `augfpn demo`, which needs none.'
         )
 
 

@@ -211,7 +211,7 @@ def test_submissions_carry_the_users_ids(tmp_path):
 
 def test_a_checkpoints_class_order_is_followed(tmp_path):
     order = ('rod', 'spare', 'cap', 'pin')
-    assert perfect_score(use_dataset(BASE, export(tmp_path), classes=order), order) == 1
+    assert perfect_score(use_dataset(BASE, export(tmp_path), model_classes=order), order) == 1
 
 
 def test_rare_classes_can_be_left_unscored(tmp_path):
