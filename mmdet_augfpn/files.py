@@ -45,6 +45,11 @@ def numbered(path: Path) -> Iterator[Path]:
         yield path.with_name(f'{path.name}_{number}')
 
 
+def numbered_file(path: Path) -> Iterator[Path]:
+    """`path`, then NAME_2.SUFFIX, NAME_3.SUFFIX and so on beside it."""
+    return (one.with_name(one.name + path.suffix) for one in numbered(path.with_suffix('')))
+
+
 def new_folder(path: Path) -> Path:
     """Makes the first of `numbered(path)` that does not exist. Two processes never get the same one."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -31,7 +31,8 @@ def contents(folder):
 
 
 def checkpoints(folder):
-    return sorted(path.name for path in Path(folder).glob('*.pth'))
+    """Those of the checkpoint hook."""
+    return sorted(path.name for path in Path(folder).glob('*.pth') if path.name != 'best.pth')
 
 
 def rates(checkpoint):

@@ -3,9 +3,13 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
 from importlib import import_module
 
 from mmengine.registry import init_default_scope
+
+from ..engine.devices import is_first_rank
+from ..engine.terminal import quiet_terminal
 
 COMMANDS = ('demo', 'train', 'test', 'detect', 'explain', 'swap', 'upgrade', 'export', 'compare', 'anchors', 'sweep')
 
@@ -17,6 +21,7 @@ def parse(argv: list[str]) -> Namespace:
         module = import_module(f'{__name__}.{name}')
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
+        command.add_argument('--verbose', action='store_true', help="show MMEngine's lines and every warning")
         command.set_defaults(run=module.run)
     if argv and argv[0] in COMMANDS:  # options may stand between the paths
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
@@ -29,7 +34,8 @@ def main(argv: list[str] | None = None) -> None:
         sys.path.insert(0, os.getcwd())
     init_default_scope('mmdet')
     try:
-        args.run(args)
+        with nullcontext() if args.verbose else quiet_terminal(not is_first_rank(vars(args).get('launcher', 'none'))):
+            args.run(args)
     except (ValueError, OSError, FloatingPointError) as error:
         if sys.flags.dev_mode:  # PYTHONDEVMODE=1 shows the traceback
             raise

@@ -19,4 +19,5 @@ def run(args: Namespace) -> None:
     print(take_device())
     out = demo_folder(args.out)
     scores = demo(out, args.epochs, args.images)
-    print(f'AP {scores["AP"]}, AP50 {scores["AP50"]} on images it has not seen. Look at {out / "pictures"}.')
+    print(f'AP {scores["AP"]}, AP50 {scores["AP50"]} on images it has not seen.')
+    print(f'Look at {out / "pictures"} and {out / "report.html"}.')

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ..config import load_config, swap_with_report
 from ..engine import train, with_amp
+from ..engine.ending import ending
+from ..engine.progress import progress_hooks
 from ..engine.training import Origin
 from .common import add_config, add_run, begin_run, with_data
 
@@ -28,10 +30,14 @@ def run(args: Namespace) -> None:
         cfg.work_dir, cfg.resume = f'work_dirs/{Path(cfg.filename).stem}_augfpn', options.get('resume', False)
     cfg = with_data(cfg, args)
     cfg.launcher = args.launcher
-    train(
-        with_amp(cfg) if args.amp else cfg,
-        work_dir=args.work_dir or options.get('work_dir'),
-        resume=True if args.resume == 'auto' else args.resume or False,
-        scale_lr=args.auto_scale_lr or bool(options.get('auto_scale_lr.enable')),
-        origin=Origin(as_written, options),
-    )
+    with progress_hooks() as hooks:
+        runner = train(
+            with_amp(cfg) if args.amp else cfg,
+            work_dir=args.work_dir or options.get('work_dir'),
+            resume=True if args.resume == 'auto' else args.resume or False,
+            scale_lr=args.auto_scale_lr or bool(options.get('auto_scale_lr.enable')),
+            origin=Origin(as_written, options),
+            hooks=hooks,
+        )
+    if runner.rank == 0:
+        print(ending(runner))

@@ -54,6 +54,10 @@ class SourceIdCocoMetric(FastCocoMetric):
         elif self._copy:
             self._coco_api = COCO(follow_released_copy(self._copy, meta['classes']))
 
+    @property
+    def image_records(self) -> list[dict]:
+        return list(self._coco_api.imgs.values())
+
     def caps(self, objects: Objects) -> tuple[int, Sequence[int]]:
         is_crowded = np.bincount(objects.images[~objects.is_crowd]).max(initial=0) > COCO_DETECTIONS
         return (sys.maxsize, [sys.maxsize] * len(self.proposal_nums)) if is_crowded else super().caps(objects)

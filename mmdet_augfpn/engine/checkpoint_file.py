@@ -6,6 +6,7 @@ Format 1 has no such entry, and is also what MMDetection's own tools write. Form
     planned    the epochs and steps that the schedule was first laid out for
     own_types  the names in the model and its test pipeline that the user's own code had registered
     min_score  the score threshold of best F1 on the validation data, if these very weights were validated
+    best       in best.pth only: where in the run its weights are from, and the metric and score that chose them
 """
 
 import io

@@ -48,6 +48,12 @@ def take_device() -> str:
     return f'Running on {choose_device().description}.'
 
 
+def is_first_rank(launcher: str) -> bool:
+    """Known before the ranks have joined."""
+    variable = dict(pytorch='RANK', slurm='SLURM_PROCID', mpi='OMPI_COMM_WORLD_RANK').get(launcher)
+    return not variable or os.environ.get(variable, '0') == '0'
+
+
 def join_ranks(cfg: Config) -> None:
     """Starts the process group that `cfg.launcher` asks for. MMEngine would do it later, and for GPUs only."""
     launcher = cfg.get('launcher', 'none')

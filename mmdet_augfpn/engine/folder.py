@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from mmengine import Config
 
-from ..files import numbered, write_whole
+from ..files import numbered, numbered_file, write_whole
 from .checkpoint_hook import file_name, saves_locally
 
 RECORD = 'augfpn_run.json'
@@ -87,16 +87,26 @@ class RunFolder:
                 f'Another process is training in {self.path}. Name another --work-dir, or --resume once it has ended.'
             ) from None
         try:
-            for partial in self.path.glob(f'.{"?" * 32}.partial.pth'):  # left by a run that was killed as it saved
-                partial.unlink()
+            for folder in {self.path, self.checkpoint_folder}:
+                for partial in folder.glob(f'.{"?" * 32}.partial.pth'):  # left by a run that was killed as it saved
+                    partial.unlink()
             yield
         finally:
             lock.release()
 
     @property
+    def record(self) -> dict:
+        """The names of the run's own files, and its validation scores."""
+        file = self.path / RECORD
+        return json.loads(file.read_bytes()) if file.exists() else {}
+
+    def note(self, **entries: object) -> None:
+        write_whole(self.path / RECORD, json.dumps(self.record | entries))
+
+    @property
     def stored_config(self) -> Path | None:
-        record = self.path / RECORD
-        return self.path / file_name(json.loads(record.read_bytes())['config']) if record.exists() else None
+        name = self.record.get('config')
+        return self.path / file_name(name) if name else None
 
     def config_file(self, source: Path, earlier_text: str | None) -> Path:
         """Where the config that was read from `source` is to be stored: never over a file of the user's.
@@ -105,11 +115,11 @@ class RunFolder:
         """
         if self.stored_config:
             return self.stored_config
-        names = (path.with_name(f'{path.name}.py') for path in numbered(self.path / source.stem))
+        names = numbered_file(self.path / f'{source.stem}.py')
         return next(path for path in names if not path.exists() or path.read_text('utf-8', 'replace') == earlier_text)
 
     def begin(self, cfg: Config, config_file: Path) -> None:
         """Marks the folder as this run's, and stores its config unless that is the very file being run."""
-        write_whole(self.path / RECORD, json.dumps(dict(config=config_file.name)))
+        self.note(config=config_file.name)
         if not (cfg.filename and config_file.exists() and config_file.samefile(cfg.filename)):
             write_whole(config_file, cfg.pretty_text)

@@ -1,13 +1,17 @@
 """MMEngine's runner, kept from writing over anything and from opening a checkpoint as a program."""
 
 import os
+import sys
 from logging import FileHandler
 from pathlib import Path
 from typing import Any
 
-from mmdet.registry import RUNNERS
-from mmengine import Config
+import torch
+from mmdet.evaluation import CocoMetric
+from mmdet.registry import METRICS, RUNNERS
+from mmengine import Config, MMLogger
 from mmengine.dist import broadcast_object_list, is_main_process
+from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from mmengine.runner.checkpoint import load_state_dict
@@ -15,13 +19,16 @@ from torch import nn
 
 from ..config.finding import config_errors, load_config
 from ..config.padding import evaluate_one_image_at_a_time
-from ..config.walking import type_of
+from ..config.registered import registered
+from ..config.walking import sections, type_of
 from ..files import new_folder, numbered
 from ..models.fpn_start import complete_weights
 from ..models.precision import keep_boxes_in_float32
+from ..scoring.metric import FOR_THE_LOG
 from .checkpoint_file import Checkpoint, read_checkpoint
 from .checkpoint_hook import saves_locally
 from .devices import device
+from .terminal import Terminal
 
 _timestamps: set[str] = set()
 """Those of this process. MMEngine names its loggers after them, and would hand a second run the first one's."""
@@ -48,6 +55,12 @@ class CarefulRunner(Runner):
         _timestamps.add(folder.name)
         return folder.name
 
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        if isinstance(sys.stdout, Terminal):
+            sys.stdout.listen_to(logger)
+        return logger
+
     def close_log(self) -> None:
         """Its logger stays MMEngine's current one, and would write what the process does next into this run's log."""
         for handler in [handler for handler in self.logger.handlers if isinstance(handler, FileHandler)]:
@@ -73,6 +86,7 @@ class CarefulRunner(Runner):
         return wrapped
 
     def load_checkpoint(self, filename: str, *args: object, **kwargs: object) -> dict:
+        is_known = self.opened is not None  # the command has named it
         checkpoint, self.opened = self.opened or read_checkpoint(filename), None
         model = bare_model(self.model)
         complete_weights(model, checkpoint.weights, (checkpoint.config or {}).get('model'))
@@ -81,8 +95,27 @@ class CarefulRunner(Runner):
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint.content)
         load_state_dict(model, checkpoint.weights, logger=self.logger)
         self._has_loaded = True
-        self.logger.info(f'Load checkpoint from {filename}')
+        self.logger.info(f'Load checkpoint from {filename}', extra=FOR_THE_LOG if is_known else None)
         return checkpoint.content
+
+    def validate_aside(self, weights: dict) -> dict:
+        """The metrics of other weights. No hook hears of it, and the run goes on as it would have."""
+        model, hooks = bare_model(self.model), self.hooks
+        own, self._hooks = copy_of_weights(model), list[Hook]()
+        try:
+            with torch.random.fork_rng(devices=[]):
+                model.load_state_dict(weights)
+                return self.val_loop.run()
+        finally:
+            model.load_state_dict(own)
+            self._hooks = hooks
+
+
+def copy_of_weights(model: nn.Module) -> dict:
+    """On the CPU."""
+    weights = bare_model(model).state_dict()
+    weights.update({name: one.to('cpu', copy=True) for name, one in weights.items() if torch.is_tensor(one)})
+    return weights
 
 
 def bare_model(model: Any) -> Any:
@@ -101,6 +134,9 @@ def build_runner(cfg: Config) -> CarefulRunner:
     hook = hooks.get('checkpoint', dict(type='CheckpointHook', interval=1))
     if hook and type_of(hook) == 'CheckpointHook' and saves_locally(hook):
         cfg.default_hooks = {**hooks, 'checkpoint': {**hook, 'type': 'mmdet.SafeCheckpointHook'}}
+    for _, metric in sections([cfg.get('val_evaluator'), cfg.get('test_evaluator')]):
+        if registered(metric.get('type'), (METRICS,)) is CocoMetric:
+            metric['type'] = 'mmdet.FastCocoMetric'
     if cfg.get('randomness', {}).get('deterministic'):
         os.environ.setdefault('CUBLAS_WORKSPACE_CONFIG', ':4096:8')  # torch refuses cuBLAS calls without it
     if device() == 'cpu' and cfg.get('launcher', 'none') != 'none':

@@ -15,6 +15,7 @@ from ..config.finding import config_errors
 from ..config.inference_settings import describe_test_settings
 from ..config.registered import own_types
 from ..config.walking import drop_pretrained_weights
+from .best import BestHook
 from .checkpoint_file import FORMAT, read_checkpoint
 from .data_checks import check_data_is_there, refuse_existing_results, training_set
 from .devices import join_ranks
@@ -125,6 +126,7 @@ def _ready_runner(cfg: Config, place: Place, scale_lr: bool, origin: Origin) -> 
     config_file = place.folder.config_file(Path(cfg.filename or 'config.py'), earlier_text)
     stamp = dict(format=FORMAT, written=written, planned=list(planned), own_types=own_types(cfg))
     runner.register_hook(_RunHook(place.folder, config_file, stamp))
+    runner.register_hook(BestHook(place.folder, stamp, is_resumed=checkpoint is not None))
     return runner
 
 

@@ -1,7 +1,7 @@
 """Detections against labelled objects: COCO's figures, and the mistakes behind them."""
 
-from .evaluation import Evaluation
+from .evaluation import Evaluation, Scores
 from .metric import FastCocoMetric
 from .precision import COCO_DETECTIONS
 
-__all__ = ['COCO_DETECTIONS', 'Evaluation', 'FastCocoMetric']
+__all__ = ['COCO_DETECTIONS', 'Evaluation', 'FastCocoMetric', 'Scores']

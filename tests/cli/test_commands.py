@@ -181,5 +181,5 @@ def test_demo_twice(here, monkeypatch, capsys):
         augfpn('demo', '-o', 'work_dirs/demo')
     augfpn('demo', '--epochs', 2, '--images', 8)
     said = capsys.readouterr()
-    assert '\nAP ' in said.out and '8/8' in said.err
+    assert '\nAP ' in said.out and 'Epoch 2/2' in said.out
     assert len(list(here.glob('work_dirs/demo_2/pictures/*.jpg'))) == 1 and not contents('work_dirs/demo')

@@ -12,7 +12,7 @@ from mmdet_augfpn import cli
 
 SLIPS = {
     'detect WEIGHTS': 'Name the images',
-    'detect WEIGHTS empty': 'no images in empty',
+    'detect WEIGHTS empty': 'no images or videos in empty',
     'test WEIGHTS extra': 'extra follows the checkpoint',
     'test WEIGHTS --cfg-options test_evaluator.outfile_prefix=old': 'old.bbox.json exists',
     'test WEIGHTS --launcher pytorch': 'torchrun',

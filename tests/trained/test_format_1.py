@@ -27,7 +27,7 @@ def test_keeps_its_detections(name, with_config):
 
 def test_is_scored_on_new_data(shapes, capsys):
     augfpn('test', STORED / 'run/epoch_8.pth', '--data', shapes)
-    assert 'coco/bbox_mAP' in capsys.readouterr().out
+    assert 'AP50' in capsys.readouterr().out
 
 
 def test_its_run_is_taken_and_resumes_under_the_same_command(shapes):
