@@ -30,6 +30,7 @@ _HARMLESS = re.compile(
             'init_weights of .* has been called more than once',
             'The dataset metainfo from the resumed checkpoint is different',  # other classes are refused
             'Advance dataloader',
+            'Detected call of `(lr_)?scheduler.step',  # on resuming, and when a loss scaler skips the first step
         )
     )
 )
