@@ -3,6 +3,8 @@ _base_ = 'mmdet::yolo/yolov3_mobilenetv2_8xb24-ms-416-300e_coco.py'
 custom_imports = dict(imports=['mmdet_augfpn'])
 
 model = dict(
+    type='FastYOLOV3',
+    data_preprocessor=dict(type='FastDetDataPreprocessor'),
     backbone=dict(
         type='FastMobileNetV2',
         out_indices=(2, 4, 7),

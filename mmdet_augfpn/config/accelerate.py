@@ -15,6 +15,10 @@ FASTER = dict(
     MobileNetV2='FastMobileNetV2',
     FPN='FastFPN',
     YOLOV3Neck='FastYOLOV3Neck',
+    SingleStageDetector='FastSingleStageDetector',
+    RetinaNet='FastRetinaNet',
+    YOLOV3='FastYOLOV3',
+    RetinaHead='FastRetinaHead',
     RPNHead='FastRPNHead',
     SingleRoIExtractor='FastRoIExtractor',
     Shared2FCBBoxHead='FastShared2FCBBoxHead',
@@ -37,13 +41,17 @@ def accelerate(detector: dict, report: Report) -> None:
         if type_of(section) in FASTER and ('roi_layer' not in section or pools_by_roi_align(section)):
             report.retype('fast', path, section, FASTER[type_of(section)])
 
-    for path, slow_setting in dict(backbone=_slow_backbone_setting, rpn_head=_slow_rpn_setting).items():
+    parts = dict(backbone=_slow_backbone_setting, rpn_head=_slow_rpn_setting, bbox_head=_slow_dense_head_setting)
+    for path, slow_setting in parts.items():
         section = detector.get(path) or {}
         if faster := FASTER.get(type_of(section)):
             if setting := slow_setting(detector):
                 report.leave(path, f'{faster} would be no faster with this {setting}')
             else:
                 report.retype('fast', path, section, faster)
+    has_padded_head = type_of(detector.get('bbox_head') or {}) in (FASTER['RetinaHead'], 'YOLOv5CrossGridHead')
+    if has_padded_head and type_of(detector) in FASTER:
+        report.retype('fast', '', detector, FASTER[type_of(detector)])
 
 
 def _slow_backbone_setting(detector: dict) -> str | None:
@@ -52,6 +60,13 @@ def _slow_backbone_setting(detector: dict) -> str | None:
 
 def _slow_rpn_setting(detector: dict) -> str | None:
     train_cfg = (detector.get('train_cfg') or {}).get('rpn')
-    head = deepcopy({**detector['rpn_head'], 'type': 'FastRPNHead', 'train_cfg': train_cfg})
+    return _slow_setting_of({**detector['rpn_head'], 'type': 'FastRPNHead', 'train_cfg': train_cfg})
+
+
+def _slow_dense_head_setting(detector: dict) -> str | None:
+    return _slow_setting_of({**detector['bbox_head'], 'type': 'FastRetinaHead', 'stacked_convs': 0})
+
+
+def _slow_setting_of(head: dict) -> str | None:
     with torch.random.fork_rng(devices=[]), DefaultScope.overwrite_default_scope('mmdet'):
-        return MODELS.build(head).slow_setting()
+        return MODELS.build(deepcopy(head)).slow_setting()

@@ -9,6 +9,7 @@ from mmdet.models.detectors import SingleStageDetector
 from mmdet.registry import MODELS
 from mmengine import Config
 
+from ..models.fast import FastSingleStageDetector
 from ..models.necks import AugFPN
 from .accelerate import PLAIN_FPNS, accelerate, pools_by_roi_align
 from .finding import import_plugin, load_config
@@ -124,7 +125,7 @@ def _only_names_a_head(kind: type | None) -> bool:
     """True of `RetinaNet`, `FCOS` and their kin, which add nothing to `SingleStageDetector`."""
     if kind is None or not issubclass(kind, SingleStageDetector):
         return False
-    own = kind.__mro__[: kind.__mro__.index(SingleStageDetector)]
+    own = set(kind.__mro__[: kind.__mro__.index(SingleStageDetector)]) - {FastSingleStageDetector}
     methods = {name for cls in own for name, value in vars(cls).items() if callable(value)}
     arguments = {name for cls in own for name in signature(cls.__init__).parameters}  # type: ignore[misc]
     return methods <= {'__init__'} and arguments <= signature(SingleStageDetector.__init__).parameters.keys()

@@ -1,6 +1,7 @@
 """Tensors in, tensors out. Nothing here knows of MMDetection."""
 
 from .autocast import autocast_dtype
+from .best_scores import best_scores
 from .blend import blend
 from .boxes import box_iou, clip_boxes, take_rows
 from .chunks import padded_chunks, row_chunks
@@ -19,6 +20,7 @@ __all__ = [
     'adaptive_avg_pool',
     'autocast_dtype',
     'batched_nms',
+    'best_scores',
     'bilinear_upsample',
     'blend',
     'box_iou',

@@ -4,19 +4,21 @@ import math
 from collections.abc import Sequence
 
 import torch
-from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
-from mmdet.models.utils import filter_scores_and_topk
 from mmdet.registry import MODELS, TASK_UTILS
 from mmengine import ConfigDict
 from mmengine.dist import get_world_size
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ...ops import read_logits, to_channels_last
-from ..padded import PaddedBoxes
-from ..task_modules import Matches, YOLOv5CrossGridCoder
+from ...ops import best_scores, clip_boxes, constant, read_logits, take_rows, to_channels_last, upload
+from ..padded import padded_crowds
+from ..task_modules import YOLOv5CrossGridCoder
+from ..task_modules.anchor_grid import AnchorGrid
+from ..task_modules.cross_grid_coder import centres_and_sizes
 from ..task_modules.crowds import centred_in_crowds
 from .cross_grid_losses import box_loss, class_loss, complete_iou, objectness_balance, objectness_loss
+from .cross_grid_pairs import Pairs
+from .padded_head import Outputs, PaddedDenseHead, ScoredBoxes, by_prior, for_each_prior
 
 DEFAULT_ANCHORS = dict(
     type='YOLOAnchorGenerator',
@@ -26,7 +28,7 @@ DEFAULT_ANCHORS = dict(
 
 
 @MODELS.register_module()
-class YOLOv5CrossGridHead(BaseDenseHead):
+class YOLOv5CrossGridHead(PaddedDenseHead):
     """One 1x1 convolution a level gives x, y, w, h, objectness and class logits for each anchor.
 
     Args:
@@ -37,8 +39,6 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         train_cfg: Its `assigner` holds options of `YOLOv5CrossGridAssigner`, which gets this head's anchors.
         test_cfg: `score_thr`, `nms_pre`, `nms` and `max_per_img`. A score is objectness times class.
     """
-
-    has_float32_boxes = True
 
     def __init__(
         self,
@@ -67,6 +67,8 @@ class YOLOv5CrossGridHead(BaseDenseHead):
             )
         self.balance = objectness_balance(self.strides)
         self.num_base_priors = self.prior_generator.num_base_priors[0]
+        in_cells = [anchors / stride for anchors, stride in zip(self.prior_generator.base_anchors, self.strides)]
+        self._anchors_in_cells = tuple(map(tuple, torch.cat(in_cells).tolist()))
         self.convs_pred = nn.ModuleList(nn.Conv2d(c, self.num_base_priors * (5 + num_classes), 1) for c in in_channels)
         for conv, stride in zip(self.convs_pred, self.strides):
             conv.load_state_dict(dict(bias=self._first_biases(stride)), strict=False)
@@ -83,10 +85,6 @@ class YOLOv5CrossGridHead(BaseDenseHead):
             raise ValueError(f'The neck gives {len(x)} levels, but the strides are {self.strides}.')
         return ([conv(to_channels_last(level)) for conv, level in zip(self.convs_pred, x)],)
 
-    def _rows(self, pred_map: Tensor) -> Tensor:
-        """One row a prior, in the order image, y, x, anchor."""
-        return pred_map.permute(0, 2, 3, 1).reshape(-1, 5 + self.num_classes)
-
     def loss_by_feat(
         self,
         pred_maps: Sequence[Tensor],
@@ -95,64 +93,53 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         batch_gt_instances_ignore: list[InstanceData | None] | None = None,
     ) -> dict[str, Tensor]:
         """The box, objectness and class losses: each a mean within a level, and a sum over the levels."""
-        sizes = [pred_map.shape[2:] for pred_map in pred_maps]
-        boxes = torch.cat([objects.bboxes for objects in batch_gt_instances]).float()
-        labels = torch.cat([objects.labels for objects in batch_gt_instances])
-        crowds = [boxes[:0] if regions is None else regions.bboxes for regions in batch_gt_instances_ignore or ()]
-        pairs, pairs_by_level = self._match(boxes, sizes)
-        positives = self._rows_of(pairs, batch_gt_instances, sizes).split(pairs_by_level)
+        sizes, levels = [pred_map.shape[2:] for pred_map in pred_maps], by_prior(pred_maps, 5 + self.num_classes)
+        boxes, labels, images = _all_objects(batch_gt_instances)
+        candidates = self.assigner.candidates(boxes, sizes)
+        self.assigner.log_matched(candidates.matched.flatten(0, 2).any(dim=0), len(boxes))
+        pairs = Pairs.of(candidates)
+        boxes, labels, images = (of_objects.index_select(0, pairs.gt) for of_objects in (boxes, labels, images))
 
-        objectness, box_logits, class_logits = zip(*map(read_logits, map(self._rows, pred_maps), positives))
-        ciou = complete_iou(*self._boxes_in_cells(torch.cat(box_logits), boxes, pairs)).split(pairs_by_level)
-        pair_labels = labels[pairs.gt].split(pairs_by_level)
+        objectness, logits = read_logits(levels, self._rows_of(pairs, images, sizes))
+        box_logits, _, class_logits = logits.split([4, 1, self.num_classes], dim=1)
+        ciou = complete_iou(*self._boxes_in_cells(box_logits, boxes, pairs))
 
-        box_terms, obj_terms, cls_terms = [], [], []
-        for level, stride in enumerate(self.strides):
-            ignored = self._rows_in_crowds(crowds, sizes[level], stride)
-            obj_term = objectness_loss(objectness[level], positives[level], ciou[level], ignored)
-            box_terms.append(box_loss(ciou[level]))
-            obj_terms.append(self.balance[level] * obj_term)
-            cls_terms.append(class_loss(class_logits[level], pair_labels[level]))
+        batch_size, num_priors = objectness.shape
+        weights = [balance / (batch_size * level.shape[1]) for balance, level in zip(self.balance, levels)]
+        priors = images * num_priors + pairs.prior
+        ignored = self._in_crowds(pred_maps, batch_gt_instances_ignore or ())
+        obj_loss = objectness_loss(objectness, for_each_prior(weights, levels), priors, ciou, pairs.share, ignored)
 
-        box_gain, obj_gain, cls_gain = self._gains(len(pred_maps[0]), max(sizes[0]) * self.strides[0])
+        box_gain, obj_gain, cls_gain = self._gains(batch_size, max(sizes[0]) * self.strides[0])
         return dict(
-            loss_bbox=box_gain * torch.stack(box_terms).sum(),
-            loss_obj=obj_gain * torch.stack(obj_terms).sum(),
-            loss_cls=cls_gain * torch.stack(cls_terms).sum(),
+            loss_bbox=box_gain * box_loss(ciou, pairs.share),
+            loss_obj=obj_gain * obj_loss,
+            loss_cls=cls_gain * class_loss(class_logits, labels, pairs.share),
         )
 
-    def _match(self, boxes: Tensor, sizes: Sequence[torch.Size]) -> tuple[Matches, list[int]]:
-        """The pairs of object and prior, sorted by level; and how many each level has."""
-        pairs = self.assigner.match(boxes, sizes)
-        self.assigner.log_matched(pairs.gt.bincount() > 0, len(boxes))
-        return pairs.take(pairs.level.argsort(stable=True)), pairs.level.bincount(minlength=len(sizes)).tolist()
+    def _rows_of(self, pairs: Pairs, images: Tensor, sizes: Sequence[torch.Size]) -> tuple[Tensor, ...]:
+        """For each level: where its pairs' priors are, in the order image, y, x, anchor."""
+        height, width = constant(tuple(map(tuple, sizes)), torch.long, images.device).index_select(0, pairs.level).T
+        cell = (images * height + pairs.y) * width + pairs.x
+        return (cell * self.num_base_priors + pairs.anchor).split(pairs.lengths)
 
-    def _rows_of(self, pairs: Matches, batch: list[InstanceData], sizes: Sequence[torch.Size]) -> Tensor:
-        """Where each pair's prior is among the `_rows` of its level."""
-        image_of_object = torch.repeat_interleave(pairs.gt.new_tensor([len(objects) for objects in batch]))
-        height, width = pairs.gt.new_tensor(sizes).index_select(0, pairs.level).T
-        cell = (image_of_object[pairs.gt] * height + pairs.y) * width + pairs.x
-        return cell * self.num_base_priors + pairs.anchor
-
-    def _boxes_in_cells(self, box_logits: Tensor, boxes: Tensor, pairs: Matches) -> tuple[Tensor, Tensor]:
+    def _boxes_in_cells(self, box_logits: Tensor, boxes: Tensor, pairs: Pairs) -> tuple[Tensor, Tensor]:
         """The predicted and the true box of each pair, in units of cells and relative to the prior's own cell."""
-        strides = boxes.new_tensor(self.strides)[:, None]
-        anchors = torch.stack(self.prior_generator.base_anchors).to(boxes) / strides[:, None]
-        anchors = anchors.flatten(0, 1).index_select(0, pairs.level * self.num_base_priors + pairs.anchor)
+        strides = constant(tuple(self.strides), torch.float32, boxes.device).index_select(0, pairs.level)[:, None]
+        anchors = constant(self._anchors_in_cells, torch.float32, boxes.device)
+        anchors = anchors.index_select(0, pairs.level * self.num_base_priors + pairs.anchor)
         cell_corner = torch.stack([pairs.x, pairs.y, pairs.x, pairs.y], dim=1)
-        wanted = boxes.index_select(0, pairs.gt) / strides.index_select(0, pairs.level) - cell_corner
-        return self.bbox_coder.decode(anchors, _activate_xy(box_logits), stride=1), wanted
+        # The padding may hold an object without area, whose CIoU would be NaN.
+        wanted = torch.where(pairs.share[:, None] > 0, boxes / strides - cell_corner, anchors)
+        one_cell = constant(1.0, torch.float32, boxes.device)
+        return self.bbox_coder.decode(anchors, _activate_xy(box_logits), one_cell), wanted
 
-    def _rows_in_crowds(self, crowds: list[Tensor], size: torch.Size, stride: int) -> Tensor | None:
-        """Whether each of a level's `_rows` has its cell's centre in its image's `crowds`. None without any."""
-        if not any(map(len, crowds)):
+    def _in_crowds(self, pred_maps: Sequence[Tensor], regions: Sequence[InstanceData | None]) -> Tensor | None:
+        """(B, N): whether each prior is centred in one of its image's crowd `regions`. None without any."""
+        if (crowds := padded_crowds(regions, pred_maps[0].device)) is None:
             return None
-        y, x = (torch.arange(cells, device=crowds[0].device) for cells in size)
-        centres = (torch.cartesian_prod(y, x).flip(1) + 0.5) * stride
-        covered = centred_in_crowds(
-            centres, PaddedBoxes.of([InstanceData(bboxes=c) for c in crowds], centres.device)
-        ).flatten()
-        return covered.repeat_interleave(self.num_base_priors)
+        centres, _ = centres_and_sizes(AnchorGrid.of(self.prior_generator, pred_maps).anchors)
+        return centred_in_crowds(centres, crowds)
 
     def _gains(self, batch_size: int, longer_side: int) -> tuple[float, float, float]:
         box, obj, cls = self.gains
@@ -173,27 +160,31 @@ class YOLOv5CrossGridHead(BaseDenseHead):
         rescale: bool = False,
         with_nms: bool = True,
     ) -> list[InstanceData]:
-        cfg = cfg or self.test_cfg
-        priors = self.prior_generator.grid_priors([m.shape[2:] for m in pred_maps], device=pred_maps[0].device)
-        strides = torch.cat([p.new_full((len(p),), stride) for p, stride in zip(priors, self.strides)])
-        logits = torch.cat([self._rows(m).view(len(m), len(p), -1) for m, p in zip(pred_maps, priors)], dim=1)
-        anchors, threshold = torch.cat(priors), cfg.get('score_thr', 0)
+        return self._predict_by_outputs((pred_maps,), batch_img_metas, cfg, rescale, with_nms)
 
-        results = []
-        for rows, meta in zip(logits.detach().float(), batch_img_metas):
-            likely = (rows[:, 4].sigmoid() > threshold).nonzero().squeeze(1)  # no score is above its objectness
-            scores = rows[likely, 4:5].sigmoid()
-            if self.num_classes > 1:
-                scores = scores * rows[likely, 5:].sigmoid()
-            most = cfg.nms_pre if cfg.get('nms_pre', -1) > 0 else scores.numel()
-            scores, labels, kept, _ = filter_scores_and_topk(scores, threshold, most)
-            kept = likely[kept]
-            boxes = self.bbox_coder.decode(anchors[kept], _activate_xy(rows[kept, :4]), strides[kept])
-            height, width = meta['img_shape'][:2]
-            boxes = boxes.clamp(min=0).minimum(boxes.new_tensor([width, height, width, height]))
-            found = InstanceData(bboxes=boxes, scores=scores, labels=labels)
-            results.append(self._bbox_post_process(found, cfg, rescale, with_nms, meta))
-        return results
+    def scored_boxes(self, outputs: Outputs, image_sizes: Tensor, cfg: ConfigDict) -> ScoredBoxes:
+        """A score is objectness times class; with one class, the objectness. `nms_pre` counts over all levels."""
+        (pred_maps,) = outputs
+        levels = by_prior(pred_maps, 5 + self.num_classes)
+        box_logits, objectness, class_logits = torch.cat(levels, dim=1).detach().split([4, 1, self.num_classes], dim=2)
+        limits = cfg.get('score_thr', 0), cfg.get('nms_pre', -1)
+        if self.num_classes == 1:
+            scores, priors, labels = best_scores(objectness, *limits)
+        else:
+            scores, priors, labels = best_scores(class_logits, *limits, factors=objectness[:, :, 0].float().sigmoid())
+
+        anchors = AnchorGrid.of(self.prior_generator, pred_maps).anchors.index_select(0, priors.flatten())
+        strides = for_each_prior(self.strides, levels).index_select(0, priors.flatten())
+        encoded = _activate_xy(take_rows(box_logits, priors).flatten(0, 1).float())
+        boxes = self.bbox_coder.decode(anchors, encoded, strides).reshape(priors.shape[0], -1, 4)
+        return ScoredBoxes(clip_boxes(boxes, image_sizes), scores, labels)
+
+
+def _all_objects(batch: Sequence[InstanceData]) -> tuple[Tensor, Tensor, Tensor]:
+    """The boxes (N, 4), labels (N,) and images (N,) of a batch's objects. Joined, they need no padding."""
+    boxes = torch.cat([objects.bboxes for objects in batch]).float()
+    images = torch.repeat_interleave(torch.tensor([len(objects) for objects in batch]))
+    return boxes, torch.cat([objects.labels for objects in batch]), upload(images, boxes.device)
 
 
 def _activate_xy(box_logits: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmdet.models.detectors import SingleStageDetector
 from mmdet.models.task_modules import SamplingResult
 from mmdet.registry import MODELS, TASK_UTILS
 from mmdet.structures import DetDataSample
@@ -13,6 +12,7 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ..fast import FastSingleStageDetector
 from ..fpn_start import StartsFromFPN
 from ..necks import AugFPN, laterals_of
 from ..precision import keep_boxes_in_float32
@@ -29,7 +29,7 @@ AUX_TRAIN_CFG = dict(
 
 
 @MODELS.register_module()
-class ConsistentSupervisionDetector(StartsFromFPN, SingleStageDetector):
+class ConsistentSupervisionDetector(StartsFromFPN, FastSingleStageDetector):
     """A one-stage detector that, in training, also runs an R-CNN head on each lateral.
 
     Args:

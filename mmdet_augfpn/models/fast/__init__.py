@@ -5,9 +5,11 @@ from .backbones import FastMobileNetV2, FastResNet, FastResNeXt
 from .bbox_head import FastShared2FCBBoxHead
 from .necks import FastFPN, FastYOLOV3Neck
 from .preprocessor import FastDetDataPreprocessor
+from .retina_head import FastRetinaHead
 from .roi_extractor import FastRoIExtractor
 from .rpn_head import FastRPNHead
 from .sampler import FastRandomSampler
+from .single_stage import FastRetinaNet, FastSingleStageDetector, FastYOLOV3
 
 __all__ = [
     'FastDetDataPreprocessor',
@@ -18,7 +20,11 @@ __all__ = [
     'FastRandomSampler',
     'FastResNeXt',
     'FastResNet',
+    'FastRetinaHead',
+    'FastRetinaNet',
     'FastRoIExtractor',
     'FastShared2FCBBoxHead',
+    'FastSingleStageDetector',
+    'FastYOLOV3',
     'FastYOLOV3Neck',
 ]

@@ -1,0 +1,109 @@
+"""From a dense head's outputs to its detections, for a whole batch in fixed shapes."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
+from mmengine import ConfigDict
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from ...ops import batched_nms, cached_on_device, upload
+from ..padded import Detections
+from ..shortcuts import may_take_shortcuts
+
+Outputs = tuple[Sequence[Tensor], ...]
+"""What a dense head's `forward` gives: for each kind of output, one (B, anchors * values, H, W) map a level."""
+
+
+class ScoredBoxes(NamedTuple):
+    """K candidates for each of B images, before NMS and in no order."""
+
+    boxes: Tensor
+    """(B, K, 4) float32."""
+    scores: Tensor
+    """(B, K) float32. Those that are not above `score_thr` are padding."""
+    labels: Tensor
+    """(B, K)."""
+
+
+class PaddedDenseHead(BaseDenseHead):
+    """A dense head that says what its `scored_boxes` are. This class filters and suppresses them, as stock heads do."""
+
+    has_float32_boxes = True
+
+    @abstractmethod
+    def scored_boxes(self, outputs: Outputs, image_sizes: Tensor, cfg: ConfigDict) -> ScoredBoxes:
+        """The `nms_pre` best, for images of (B, 2) heights and widths. It traces."""
+
+    def slow_setting(self) -> str | None:
+        """The name of a setting with which there are no `scored_boxes`, if there is one."""
+        return None
+
+    def may_read_channels_last(self) -> bool:
+        """Whether no other code would see the maps that this head is given."""
+        return may_take_shortcuts(self)
+
+    def detect_by_feat(
+        self, outputs: Outputs, image_sizes: Tensor, cfg: ConfigDict, scale_factors: Tensor | None = None
+    ) -> Detections:
+        """With (B, 2) `scale_factors` along x and y, the boxes are in pixels of the original images. It traces.
+
+        Raises:
+            ValueError: Not `can_detect_padded`.
+        """
+        if not self.can_detect_padded(cfg):
+            raise ValueError(
+                f'{type(self).__name__} gives no padded detections with this {self.slow_setting() or "test_cfg.nms"}.'
+            )
+        boxes, scores, labels = self.scored_boxes(outputs, image_sizes, cfg)
+        if scale_factors is not None:
+            boxes = boxes / scale_factors.repeat(1, 2)[:, None]
+        valid = scores > cfg.get('score_thr', 0)
+        if cfg.get('min_bbox_size', -1) >= 0:
+            valid = valid & ((boxes[:, :, 2:] - boxes[:, :, :2]).amin(dim=2) > cfg.min_bbox_size)
+        groups = torch.zeros_like(labels) if cfg.nms.get('class_agnostic') else labels
+        chosen = batched_nms(boxes, scores, groups, valid, cfg.nms.iou_threshold, cfg.max_per_img, few_are_valid=True)
+        return Detections.chosen(boxes, scores, labels, *chosen)
+
+    def can_detect_padded(self, cfg: ConfigDict) -> bool:
+        """False with a `slow_setting`, and unless `cfg` asks for plain greedy NMS."""
+        nms = cfg.get('nms') or {}
+        options = nms.keys() - {'type', 'split_thr', 'class_agnostic'}
+        return not self.slow_setting() and nms.get('type', 'nms') == 'nms' and options == {'iou_threshold'}
+
+    def _predict_by_outputs(
+        self, outputs: Outputs, metas: Sequence[dict], cfg: ConfigDict | None, rescale: bool, with_nms: bool
+    ) -> list[InstanceData]:
+        """`predict_by_feat`. Any other kind of NMS is left to the stock code, image by image."""
+        cfg, device = ConfigDict(cfg or self.test_cfg), outputs[0][0].device
+        image_sizes = _pairs(metas, 'img_shape', device)
+        if with_nms and self.can_detect_padded(cfg):
+            scale_factors = _pairs(metas, 'scale_factor', device) if rescale else None
+            return self.detect_by_feat(outputs, image_sizes, cfg, scale_factors).unpadded()
+        results = []
+        for boxes, scores, labels, meta in zip(*self.scored_boxes(outputs, image_sizes, cfg), metas):
+            found = InstanceData(bboxes=boxes, scores=scores, labels=labels)[scores > cfg.get('score_thr', 0)]
+            results.append(self._bbox_post_process(found, cfg, rescale, with_nms, meta))
+        return results
+
+
+def by_prior(maps: Sequence[Tensor], values: int) -> list[Tensor]:
+    """For each level, (B, priors, `values`) in the order y, x, anchor. Of channels-last maps these are views."""
+    return [level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, values) for level in maps]
+
+
+def for_each_prior(values: Sequence[float], levels: Sequence[Tensor]) -> Tensor:
+    """(N,) float32: each level's value, for all of its priors. `levels` are from `by_prior`."""
+    return _repeated(tuple(values), tuple(level.shape[1] for level in levels), levels[0].device)
+
+
+@cached_on_device
+def _repeated(values: tuple[float, ...], counts: tuple[int, ...], device: torch.device) -> Tensor:
+    return torch.cat([torch.full((count,), float(value), device=device) for value, count in zip(values, counts)])
+
+
+def _pairs(metas: Sequence[dict], key: str, device: torch.device) -> Tensor:
+    return upload(torch.tensor([tuple(meta[key][:2]) for meta in metas], dtype=torch.float32), device)
