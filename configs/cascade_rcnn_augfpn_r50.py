@@ -2,6 +2,8 @@ _base_ = 'mmdet::cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py'
 custom_imports = dict(imports=['mmdet_augfpn'])
 
 model = dict(
+    type='FastCascadeRCNN',
+    data_preprocessor=dict(type='FastDetDataPreprocessor'),
     backbone=dict(type='FastResNet', init_cfg=dict(type='HubWeights', checkpoint='timm/resnet50.tv_in1k')),
     neck=dict(type='AugFPN'),
     rpn_head=dict(type='FastRPNHead'),

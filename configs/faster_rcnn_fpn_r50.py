@@ -4,10 +4,13 @@ custom_imports = dict(imports=['mmdet_augfpn'])
 
 fast_targets = dict(assigner=dict(type='FastMaxIoUAssigner'), sampler=dict(type='FastRandomSampler'))
 model = dict(
+    type='FastFasterRCNN',
+    data_preprocessor=dict(type='FastDetDataPreprocessor'),
     backbone=dict(type='FastResNet', init_cfg=dict(type='HubWeights', checkpoint='timm/resnet50.tv_in1k')),
     neck=dict(type='FastFPN'),
     rpn_head=dict(type='FastRPNHead'),
     roi_head=dict(
+        type='FastStandardRoIHead',
         bbox_roi_extractor=dict(type='FastRoIExtractor', roi_layer=dict(sampling_ratio=2)),
         bbox_head=dict(type='FastShared2FCBBoxHead'),
     ),

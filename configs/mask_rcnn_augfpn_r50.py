@@ -4,6 +4,8 @@ custom_imports = dict(imports=['mmdet_augfpn'])
 soft = dict(type='SoftRoIExtractor', roi_layer=dict(sampling_ratio=2))
 fast_targets = dict(assigner=dict(type='FastMaxIoUAssigner'), sampler=dict(type='FastRandomSampler'))
 model = dict(
+    type='FastMaskRCNN',
+    data_preprocessor=dict(type='FastDetDataPreprocessor'),
     backbone=dict(type='FastResNet', init_cfg=dict(type='HubWeights', checkpoint='timm/resnet50.tv_in1k')),
     neck=dict(type='AugFPN'),
     rpn_head=dict(type='FastRPNHead'),

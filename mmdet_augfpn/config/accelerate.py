@@ -19,13 +19,20 @@ FASTER = dict(
     RetinaNet='FastRetinaNet',
     YOLOV3='FastYOLOV3',
     RetinaHead='FastRetinaHead',
+    DetDataPreprocessor='FastDetDataPreprocessor',
+    FasterRCNN='FastFasterRCNN',
+    MaskRCNN='FastMaskRCNN',
+    CascadeRCNN='FastCascadeRCNN',
     RPNHead='FastRPNHead',
+    StandardRoIHead='FastStandardRoIHead',
+    CascadeRoIHead='FastCascadeRoIHead',
     SingleRoIExtractor='FastRoIExtractor',
     Shared2FCBBoxHead='FastShared2FCBBoxHead',
     MaxIoUAssigner='FastMaxIoUAssigner',
     RandomSampler='FastRandomSampler',
 )
 PLAIN_FPNS = ('FPN', FASTER['FPN'])
+PADDED_HEADS = (FASTER['RPNHead'], FASTER['RetinaHead'], 'YOLOv5CrossGridHead')
 
 
 def pools_by_roi_align(extractor: dict) -> bool:
@@ -49,8 +56,10 @@ def accelerate(detector: dict, report: Report) -> None:
                 report.leave(path, f'{faster} would be no faster with this {setting}')
             else:
                 report.retype('fast', path, section, faster)
-    has_padded_head = type_of(detector.get('bbox_head') or {}) in (FASTER['RetinaHead'], 'YOLOv5CrossGridHead')
-    if has_padded_head and type_of(detector) in FASTER:
+    if type_of(preprocessor := detector.get('data_preprocessor') or {}) in FASTER:
+        report.retype('fast', 'data_preprocessor', preprocessor, FASTER[type_of(preprocessor)])
+    first_head = detector.get('rpn_head') or detector.get('bbox_head') or {}
+    if type_of(first_head) in PADDED_HEADS and type_of(detector) in FASTER:
         report.retype('fast', '', detector, FASTER[type_of(detector)])
 
 

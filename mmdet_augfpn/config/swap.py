@@ -25,6 +25,8 @@ POOL_RATIOS = signature(AugFPN).parameters['pool_ratios'].default
 SUPERVISED_HEADS = dict(
     StandardRoIHead='ConsistentSupervisionRoIHead',
     CascadeRoIHead='ConsistentSupervisionCascadeRoIHead',
+    FastStandardRoIHead='ConsistentSupervisionRoIHead',
+    FastCascadeRoIHead='ConsistentSupervisionCascadeRoIHead',
     MaskScoringRoIHead='ConsistentSupervisionMaskScoringRoIHead',
     HybridTaskCascadeRoIHead='ConsistentSupervisionHybridTaskCascadeRoIHead',
 )

@@ -1,10 +1,14 @@
 """Keeps box coordinates in float32 under mixed precision, where bfloat16 would turn 1333 into 1336."""
 
+from typing import TypeVar
+
 import torch
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from mmdet.models.roi_heads import BaseRoIExtractor, BBoxHead
 from mmengine.utils import apply_to
 from torch import Tensor, nn
+
+Nested = TypeVar('Nested', Tensor, tuple)
 
 
 def keep_boxes_in_float32(model: nn.Module) -> None:
@@ -24,9 +28,14 @@ def keep_boxes_in_float32(model: nn.Module) -> None:
         vars(module)['has_float32_boxes'] = True
 
 
-def widened(tensors: tuple) -> tuple:
+def widened(tensors: Nested) -> Nested:
     """`tensors`, however nested, with those in half precision as float32."""
     return apply_to(tensors, _is_half, Tensor.float)
+
+
+def only_widens(hook: object) -> bool:
+    """Whether `hook` is one of those above, which look at nothing."""
+    return hook is _widen_inputs or hook is _widen_outputs
 
 
 def _is_half(value: object) -> bool:

@@ -4,11 +4,14 @@ A faster path skips layers, or feeds them channels-last maps. That is sound only
 a wrapped `forward`, a layer of unknown code or a tracer, the module runs as the stock one does.
 """
 
+from collections.abc import Iterable
+
 from mmengine.model.utils import _BatchNormXd
 from torch import nn
 from torch.nn.modules import module as all_modules
 
 from ..ops import is_being_traced
+from .precision import only_widens
 
 
 def may_take_shortcuts(module: nn.Module, *containers: type) -> bool:
@@ -25,9 +28,21 @@ def may_take_shortcuts(module: nn.Module, *containers: type) -> bool:
     return True
 
 
+def is_watched_anywhere(module: nn.Module) -> bool:
+    """Whether anything watches `module` or a layer of it. Enough for a faster path that still calls every layer."""
+    return _has_global_hooks() or any(map(_is_watched, module.modules()))
+
+
+def keeps_methods(module: nn.Module, stock: type, names: Iterable[str]) -> bool:
+    """Whether these methods of `module` are those of the class `stock`, so that a faster path may restate them."""
+    return all(getattr(getattr(module, name, None), '__func__', None) is getattr(stock, name) for name in names)
+
+
 def _is_watched(module: nn.Module) -> bool:
     """Whether `module` itself has a hook, or a `forward` that was wrapped, as by activation checkpointing."""
     hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    if hooks and not (module._backward_hooks or module._backward_pre_hooks):
+        hooks = not all(map(only_widens, [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]))
     attributes = vars(module)
     return bool(hooks or 'forward' in attributes or attributes.get('with_cp'))
 

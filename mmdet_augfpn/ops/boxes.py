@@ -30,9 +30,10 @@ def _area(coordinates: Tensor) -> Tensor:
 
 
 def clip_boxes(boxes: Tensor, image_sizes: Tensor) -> Tensor:
-    """(B, N, 4) boxes, cut to their images of (B, 2) heights and widths."""
-    height, width = image_sizes[:, None].unbind(2)
-    return boxes.clamp(min=0).minimum(torch.stack([width, height, width, height], dim=2).to(boxes.dtype))
+    """(B, ..., 4) boxes, cut to their images of (B, 2) heights and widths."""
+    height, width = image_sizes.to(boxes.dtype).unbind(1)
+    limits = torch.stack([width, height, width, height], dim=1)
+    return boxes.clamp(min=0).minimum(limits.reshape(-1, *[1] * (boxes.ndim - 2), 4))
 
 
 def take_rows(values: Tensor, index: Tensor) -> Tensor:

@@ -46,7 +46,9 @@ def first(part):
     ],
 )
 def test_auxiliary_loss_equals_a_loop_over_the_levels(name, weight, options):
-    cfg = load_config(swapped(name), {f'model.{key}': value for key, value in options.items()})
+    # With stock samplers, whose results can be recorded. test_two_stage.py compares the padded path with that.
+    cfg = swapped(name) if name == RETINA else swap_in_augfpn(tiny(name), ['rfa', 'srs', 'cs'])
+    cfg = load_config(cfg, {f'model.{key}': value for key, value in options.items()})
     model, (images, samples) = build(cfg), batch((4, 0))
     owner = model if name == RETINA else model.roi_head
     sampled = record(model.aux_sampler if name == RETINA else first(owner.bbox_sampler), 'sample')

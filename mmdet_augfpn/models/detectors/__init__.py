@@ -1,3 +1,4 @@
 from .supervised_detector import ConsistentSupervisionDetector
+from .two_stage import FastCascadeRCNN, FastFasterRCNN, FastMaskRCNN
 
-__all__ = ['ConsistentSupervisionDetector']
+__all__ = ['ConsistentSupervisionDetector', 'FastCascadeRCNN', 'FastFasterRCNN', 'FastMaskRCNN']

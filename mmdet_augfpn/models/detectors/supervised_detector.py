@@ -17,7 +17,8 @@ from ..fpn_start import StartsFromFPN
 from ..necks import AugFPN, laterals_of
 from ..precision import keep_boxes_in_float32
 from ..roi_heads.auxiliary_head import background_box, build_auxiliary_head
-from ..roi_heads.consistent_supervision import LAMBDA, auxiliary_box_losses
+from ..roi_heads.box_task import StockBoxTask
+from ..roi_heads.consistent_supervision import LAMBDA, auxiliary_losses
 from ..roi_heads.pooling import Pooler
 
 AUX_TRAIN_CFG = dict(
@@ -68,8 +69,8 @@ class ConsistentSupervisionDetector(StartsFromFPN, FastSingleStageDetector):
         samples = list(map(self._sample, self.proposals(x, batch_data_samples), batch_data_samples))
         laterals = laterals_of(x)
         pool = Pooler(self.aux_bbox_head.roi_feat_size, [_stride(lateral, batch_inputs) for lateral in laterals])
-        return losses | auxiliary_box_losses(
-            self.aux_bbox_head, pool, laterals, samples, self.aux_train_cfg, self.aux_loss_weight
+        return losses | auxiliary_losses(
+            self.aux_bbox_head, pool, laterals, StockBoxTask(samples, self.aux_train_cfg), self.aux_loss_weight
         )
 
     @torch.no_grad()

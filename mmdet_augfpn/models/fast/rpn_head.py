@@ -1,25 +1,41 @@
-"""An RPN whose backward pass visits only the anchors that its loss samples."""
+"""An RPN for a whole batch at once, whose backward pass visits only the anchors that its loss samples."""
 
 from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from mmcv.ops import batched_nms
 from mmdet.models.dense_heads import RPNHead
 from mmdet.models.losses import CrossEntropyLoss
-from mmdet.models.task_modules import DeltaXYWHBBoxCoder
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine import ConfigDict
 from mmengine.structures import InstanceData
-from torch import Tensor, nn
+from torch import Tensor
 
-from ...ops import pyramid_patches, to_channels_last
-from ..padded import PaddedBatch
+from ...ops import cached_on_device, pyramid_patches, take_rows, to_channels_last, top_k
+from ..padded import Detections, PaddedBatch, sizes_of
 from ..precision import widened
 from ..shortcuts import may_take_shortcuts
+from ..task_modules import YOLOv5CrossGridAssigner
 from ..task_modules.anchor_grid import AnchorGrid
+from ..task_modules.box_loss import can_be_masked, masked_box_loss
+from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
+from ..task_modules.suppression import is_plain_nms, survivors
+from .assigner import FastMaxIoUAssigner
 from .sampler import FastRandomSampler
+
+OUTPUTS = 5
+"""Of an anchor: its logit, and its four deltas."""
+
+
+class Proposals(NamedTuple):
+    """K rows for each of B images, best first. The rows that are not `valid` hold boxes that were turned down."""
+
+    boxes: Tensor
+    scores: Tensor
+    valid: Tensor
 
 
 @MODELS.register_module()
@@ -28,31 +44,48 @@ class FastRPNHead(RPNHead):
 
     The dense pass runs without gradients and only proposes. The loss runs the same layers again on the
     3x3 patch around each sampled anchor: 256 patches an image instead of some 90,000 locations.
-    With a hook on the head or its layers, or with a `slow_setting`, it runs the stock code.
+    With a hook on the head or its layers, or with a slow setting, it runs the stock code.
     """
 
     has_float32_boxes = True
 
     def slow_setting(self) -> str | None:
-        """The name of a setting that only the stock code handles, if there is one."""
-        if self.num_convs > 1:
-            return 'num_convs'
-        if type(self.loss_cls) is not CrossEntropyLoss or not self.use_sigmoid_cls:
+        """The name of a setting with which only the stock code can compute the loss, if there is one."""
+        if part := self._slow_part():
+            return part
+        if type(self.loss_cls) is not CrossEntropyLoss:
             return 'loss_cls'
-        if type(self.bbox_coder) is not DeltaXYWHBBoxCoder or self.bbox_coder.use_box_type:
-            return 'bbox_coder'
-        if self.prior_generator.use_box_type:
-            return 'anchor_generator'
+        if not can_be_masked(self.loss_bbox):
+            return 'loss_bbox'
         if self.train_cfg and (type(self.sampler) is not FastRandomSampler or self.sampler.add_gt_as_proposals):
             return 'sampler'
-        if self.train_cfg and not hasattr(self.assigner, 'assign_grid'):
+        if self.train_cfg and type(self.assigner) not in (FastMaxIoUAssigner, YOLOv5CrossGridAssigner):
             return 'assigner'
         return None
 
-    def _runs_stock_code(self) -> bool:
-        if self.slow_setting():
-            return True
-        return not may_take_shortcuts(self, type(self.loss_cls), type(self.loss_bbox))
+    def slow_test_setting(self, cfg: ConfigDict | None) -> str | None:
+        """The same for proposing with `cfg`."""
+        return self._slow_part() or (None if cfg and is_plain_nms(cfg.get('nms')) else 'nms')
+
+    def _slow_part(self) -> str | None:
+        if self.num_convs > 1:
+            return 'num_convs'
+        if not self.use_sigmoid_cls:
+            return 'loss_cls'
+        if not is_delta_coder(self.bbox_coder):
+            return 'bbox_coder'
+        if self.prior_generator.use_box_type:
+            return 'anchor_generator'
+        return None
+
+    def trains_padded(self, proposal_cfg: ConfigDict | None) -> bool:
+        return not (self.slow_setting() or self.slow_test_setting(proposal_cfg)) and self._is_left_alone()
+
+    def detects_padded(self) -> bool:
+        return not self.slow_test_setting(self.test_cfg) and self._is_left_alone()
+
+    def _is_left_alone(self) -> bool:
+        return may_take_shortcuts(self, type(self.loss_cls), type(self.loss_bbox))
 
     def forward(self, x: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         """The stock head's logits and deltas, in float32."""
@@ -61,91 +94,110 @@ class FastRPNHead(RPNHead):
     def predict(
         self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample], rescale: bool = False
     ) -> list[InstanceData]:
-        if self._runs_stock_code():
+        if not self.detects_padded():
             return super().predict(x, batch_data_samples, rescale)
-        return self._propose(x, batch_data_samples, self.test_cfg, rescale)
+        scales = sizes_of(batch_data_samples, x[0].device, 'scale_factor') if rescale else None
+        return _unpadded(self.propose(x, sizes_of(batch_data_samples, x[0].device), self.test_cfg, scales))
 
     def loss_and_predict(
         self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample], proposal_cfg: ConfigDict | None = None
     ) -> tuple[dict, list[InstanceData]]:
-        if self._runs_stock_code():
+        if not self.trains_padded(proposal_cfg or self.test_cfg):
             return super().loss_and_predict(x, batch_data_samples, proposal_cfg)
-        losses = self.loss(x, batch_data_samples)  # first: autocast reuses the weights that it has cast
-        with torch.no_grad():
-            return losses, self._propose(x, batch_data_samples, proposal_cfg or self.test_cfg, rescale=False)
+        batch = PaddedBatch.of(batch_data_samples, x[0].device)
+        losses = self.loss_padded(x, batch)  # first: autocast reuses the weights that it has cast
+        return losses, _unpadded(self.propose(x, batch.image_sizes, proposal_cfg or self.test_cfg))
 
     def loss(self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample]) -> dict:
-        if self._runs_stock_code():
+        if self.slow_setting() or not self._is_left_alone():
             return super().loss(x, batch_data_samples)
-        grid, batch = AnchorGrid.of(self.prior_generator, x), PaddedBatch.of(batch_data_samples, x[0].device)
-        anchors = grid.anchors
+        return self.loss_padded(x, PaddedBatch.of(batch_data_samples, x[0].device))
+
+    def loss_padded(self, x: Sequence[Tensor], batch: PaddedBatch) -> dict:
+        """The stock losses, summed over the levels."""
+        if isinstance(self.assigner, YOLOv5CrossGridAssigner):
+            self.assigner.check_anchors_of(self.prior_generator)
+        grid = AnchorGrid.of(self.prior_generator, x)
         gt_inds = self.assigner.assign_grid(grid, batch, grid.allowed(batch, self.train_cfg['allowed_border']))
         index, positive, negative = self.sampler.draw(gt_inds)
-        logits, deltas = self._forward_at(x, index)
+        logits, deltas = self._forward_at(x, index).split([1, 4], dim=1)
 
-        # Row 0 of an image's boxes is a stand-in, for the samples that have no object.
-        boxes = [torch.cat([anchors[:1], image.gt_instances.bboxes]) for image in batch_data_samples]
-        rows = torch.where(positive, gt_inds.gather(1, index), 0)
-        targets = torch.cat([image_boxes[image_rows] for image_boxes, image_rows in zip(boxes, rows)])
-        anchors = anchors[index.flatten()]
+        anchors = grid.anchors[index.flatten()]
+        wanted = take_rows(batch.objects.boxes, gt_inds.gather(1, index).sub_(1).clamp_(min=0)).flatten(0, 1)
         if self.reg_decoded_bbox:
-            deltas = self.bbox_coder.decode(anchors, deltas)
+            deltas = decode_deltas(self.bbox_coder, anchors, deltas)
         else:
-            targets = self.bbox_coder.encode(anchors, targets)
-        count = (positive.sum(1).clamp(min=1) + negative.sum(1).clamp(min=1)).sum()
-        positive, negative = positive.reshape(-1, 1), negative.reshape(-1, 1)
+            wanted = encode_deltas(self.bbox_coder, anchors, wanted)
+        kinds = torch.stack([positive, negative]).float()
+        count = kinds.sum(dim=2).clamp_(min=1).sum()  # the stock sampler counts an image's missing kind as one
+        is_object, is_background = kinds.view(2, -1, 1)
         pos_weight = self.train_cfg['pos_weight'] if self.train_cfg['pos_weight'] > 0 else 1
+        weights = torch.add(is_background, is_object, alpha=pos_weight)
         return dict(
-            loss_rpn_cls=self.loss_cls(logits, positive.float(), pos_weight * positive + negative, avg_factor=count),
-            # Negatives are given their target rather than a weight, which the stock losses would read on the host.
-            loss_rpn_bbox=self.loss_bbox(torch.where(positive, deltas, targets), targets, avg_factor=count),
+            loss_rpn_cls=self.loss_cls(logits, is_object, weights, avg_factor=count),
+            loss_rpn_bbox=masked_box_loss(self.loss_bbox, deltas, wanted, positive.flatten(), count),
         )
 
-    def _forward_at(self, x: Sequence[Tensor], index: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (B * S, 1) and deltas (B * S, 4) of the anchors that the (B, S) `index` names."""
+    def _output_layer(self) -> tuple[Tensor, Tensor]:
+        """`rpn_cls` and `rpn_reg` as one weight (A * 5, C) and bias (A * 5,), with an anchor's outputs adjacent."""
+        anchors, layers = self.num_base_priors, (self.rpn_cls, self.rpn_reg)
+        weight = torch.cat([layer.weight.reshape(anchors, -1, self.feat_channels) for layer in layers], dim=1)
+        bias = torch.cat([layer.bias.reshape(anchors, -1) for layer in layers], dim=1)
+        return weight.flatten(0, 1), bias.flatten()
+
+    def _forward_at(self, x: Sequence[Tensor], index: Tensor) -> Tensor:
+        """The (B * S, 5) outputs of the anchors that the (B, S) `index` names."""
         cell, anchor_in_cell = index // self.num_base_priors, index % self.num_base_priors
-        patches = pyramid_patches(x, cell).flatten(0, 1)
-        hidden = _convolve_patches(self.rpn_conv, patches).relu()
+        patches = pyramid_patches(x, cell).flatten(0, 1).flatten(1)  # (B * S, 3 * 3 * C)
+        hidden = F.linear(patches, self.rpn_conv.weight.permute(0, 2, 3, 1).flatten(1), self.rpn_conv.bias).relu_()
+        by_anchor = F.linear(hidden, *self._output_layer()).view(len(hidden), self.num_base_priors, OUTPUTS)
+        return widened(take_rows(by_anchor, anchor_in_cell.view(-1, 1)).squeeze(1))
 
-        def output_of(conv: nn.Conv2d) -> Tensor:
-            by_anchor = _convolve_patches(conv, hidden).float().view(len(hidden), self.num_base_priors, -1)
-            return by_anchor.take_along_dim(anchor_in_cell.view(-1, 1, 1), dim=1).squeeze(1)
+    @torch.no_grad()
+    def propose(
+        self, x: Sequence[Tensor], image_sizes: Tensor, cfg: ConfigDict, scales: Tensor | None = None
+    ) -> Proposals:
+        """For images of (B, 2) heights and widths; with their (B, 2) `scales`, in the original pixels. It traces."""
+        outputs = self._dense_outputs(x)
+        index, levels = _best_of_each_level(outputs, cfg.get('nms_pre', -1))
+        logits, deltas = widened(take_rows(torch.cat(outputs, dim=1), index)).split([1, 4], dim=2)
+        anchors = AnchorGrid.of(self.prior_generator, x).anchors[index]
+        boxes, scores = decode_deltas(self.bbox_coder, anchors, deltas, image_sizes), logits[:, :, 0].sigmoid()
+        if scales is not None:
+            boxes = boxes / scales.repeat(1, 2)[:, None]
+        is_large_enough = (boxes[:, :, 2:] - boxes[:, :, :2]).amin(dim=2) > cfg.get('min_bbox_size', -1)
+        index, kept = survivors(boxes, scores, levels, is_large_enough, cfg)
+        return Proposals(take_rows(boxes, index), scores.gather(1, index), kept)
 
-        return output_of(self.rpn_cls), output_of(self.rpn_reg)
-
-    def _propose(
-        self, x: Sequence[Tensor], images: list[DetDataSample], cfg: ConfigDict, rescale: bool
-    ) -> list[InstanceData]:
-        """Picks each level's best anchors for the whole batch at once; then decodes and suppresses, image by image."""
-        priors = self.prior_generator.grid_priors([level.shape[2:] for level in x], device=x[0].device)
-        best = [self._best_anchors(features, anchors, cfg.get('nms_pre', -1)) for features, anchors in zip(x, priors)]
-        scores, deltas, anchors = (torch.cat(levels, dim=1) for levels in zip(*best))
-        levels = torch.cat([torch.full_like(found[0][0], i, dtype=torch.long) for i, found in enumerate(best)])
-        # On the CPU, NMS is quadratic in the boxes, so one call a level is faster than one for all.
-        nms = dict(cfg.nms, split_thr=1000) if x[0].device.type == 'cpu' else cfg.nms
-
-        proposals = []
-        for i, image in enumerate(images):
-            boxes = self.bbox_coder.decode(anchors[i], deltas[i], max_shape=image.img_shape)
-            if rescale:
-                boxes = boxes / boxes.new_tensor(image.scale_factor).repeat(2)
-            is_large_enough = (boxes[:, 2:] - boxes[:, :2] > cfg.get('min_bbox_size', -1)).all(1)
-            keep = is_large_enough.nonzero().squeeze(1)
-            found = boxes.new_zeros(0, 5)
-            if len(keep):
-                found = batched_nms(boxes[keep], scores[i, keep], levels[keep], nms)[0][: cfg.max_per_img]
-            proposals.append(InstanceData(bboxes=found[:, :4], scores=found[:, 4], labels=keep.new_zeros(len(found))))
-        return proposals
-
-    def _best_anchors(self, features: Tensor, anchors: Tensor, most: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Scores (B, K), deltas (B, K, 4) and anchors (B, K, 4) of one level's `most` best, or of all if that is -1."""
-        hidden = self.rpn_conv(to_channels_last(features)).relu_()
-        logits = self.rpn_cls(hidden).detach().permute(0, 2, 3, 1).flatten(1)
-        deltas = self.rpn_reg(hidden).detach().permute(0, 2, 3, 1).reshape(len(logits), -1, 4)
-        logits, index = logits.topk(min(most, len(anchors)) if most > 0 else len(anchors))
-        return logits.float().sigmoid(), deltas.take_along_dim(index[..., None], dim=1).float(), anchors[index]
+    def _dense_outputs(self, x: Sequence[Tensor]) -> list[Tensor]:
+        """For each level, (B, anchors, 5)."""
+        weight, bias = self._output_layer()
+        outputs = []
+        for level in x:
+            hidden = self.rpn_conv(to_channels_last(level)).relu_()
+            weight, bias = weight.to(hidden.dtype), bias.to(hidden.dtype)  # once, where autocast would for each level
+            output = F.conv2d(hidden, weight[:, :, None, None], bias)
+            outputs.append(output.permute(0, 2, 3, 1).reshape(output.shape[0], -1, OUTPUTS))
+        return outputs
 
 
-def _convolve_patches(conv: nn.Conv2d, patches: Tensor) -> Tensor:
-    """(N, out channels) from N channels-last patches of the kernel's size."""
-    return F.linear(patches.flatten(1), conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias)
+def _best_of_each_level(outputs: list[Tensor], most: int) -> tuple[Tensor, Tensor]:
+    """The (B, K) indices, among all anchors, of each level's `most` best, or of all if that is -1; and (K,) levels."""
+    best = [top_k(level[:, :, 0], most)[1] for level in outputs]
+    levels, firsts = _places(
+        tuple(index.shape[1] for index in best), tuple(level.shape[1] for level in outputs), best[0].device
+    )
+    return torch.cat(best, dim=1) + firsts, levels
+
+
+@cached_on_device
+def _places(chosen: tuple[int, ...], anchors: tuple[int, ...], device: torch.device) -> tuple[Tensor, Tensor]:
+    """For so many `chosen` of each level's `anchors`, one after another: the level of each, and its first anchor."""
+    ones = [torch.ones(count, dtype=torch.long, device=device) for count in chosen]
+    levels = torch.cat([part * level for level, part in enumerate(ones)])
+    return levels, torch.cat([part * first for first, part in zip(accumulate(anchors, initial=0), ones)])
+
+
+def _unpadded(proposals: Proposals) -> list[InstanceData]:
+    labels = torch.zeros_like(proposals.scores, dtype=torch.long)
+    return Detections(proposals.boxes, proposals.scores, labels, proposals.valid).unpadded()

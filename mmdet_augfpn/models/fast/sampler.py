@@ -21,15 +21,13 @@ class FastRandomSampler(RandomSampler):
             Indices of shape (..., `num`), positives first, then negatives, then padding; and two masks of
             that shape, for the positives and for the negatives.
         """
+        # Ranks are 0 for what cannot be drawn, from 1 to 2 for a negative, and from 4 to 8 for a chosen positive.
+        keys = torch.empty(gt_inds.shape, device=gt_inds.device).uniform_(1, 2)
         count = gt_inds.shape[-1]
-        keys = torch.rand(gt_inds.shape, device=gt_inds.device)
-        positive_keys, positives = torch.where(gt_inds > 0, keys, -1).topk(
-            min(int(self.num * self.pos_fraction), count)
-        )
-        rank = torch.where(gt_inds == 0, keys, -1)
-        rank.scatter_(-1, positives, torch.where(positive_keys >= 0, 2, rank.gather(-1, positives)))
-        rank, index = rank.topk(min(self.num, count))
-        positive, negative = rank == 2, (rank >= 0) & (rank < 2)
+        positive_keys, positives = (keys * (gt_inds > 0)).topk(min(int(self.num * self.pos_fraction), count))
+        ranks, index = keys.mul_(gt_inds == 0).scatter_add_(-1, positives, 4 * positive_keys).topk(min(self.num, count))
+        positive = ranks > 3
+        negative = (ranks > 0) ^ positive
         if self.neg_pos_ub >= 0:
             negative &= negative.cumsum(-1) <= self.neg_pos_ub * positive.sum(-1, keepdim=True).clamp(min=1).double()
         return index, positive, negative

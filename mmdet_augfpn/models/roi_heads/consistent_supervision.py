@@ -11,61 +11,23 @@ by their number, it is the sum. `supervised_heads.py` and `detectors/` add these
 
 from collections.abc import Sequence
 
-import torch
-from mmdet.models.roi_heads import BBoxHead, FCNMaskHead
-from mmdet.models.task_modules import SamplingResult
-from mmdet.structures.bbox import bbox2roi
-from mmengine import ConfigDict
-from mmengine.structures import InstanceData
-from mmengine.utils import apply_to
-from torch import Tensor
+from torch import Tensor, nn
 
+from ...ops import RoITaps
+from .box_task import BoxTask, StockBoxTask
+from .mask_task import MaskTask
 from .pooling import Pooler, pool_level_by_level
 
 LAMBDA = 0.25
 
+Task = BoxTask | StockBoxTask | MaskTask
 
-def auxiliary_box_losses(
-    head: BBoxHead,
-    pool: Pooler,
-    laterals: Sequence[Tensor],
-    samples: list[SamplingResult],
-    train_cfg: ConfigDict,
-    weight: float,
+
+def auxiliary_losses(
+    head: nn.Module, pool: Pooler, laterals: Sequence[Tensor], task: Task, weight: float, taps: RoITaps | None = None
 ) -> dict[str, Tensor]:
-    """`loss_aux_cls` and `loss_aux_bbox` for each image's sampled RoIs, with `weight` as lambda."""
+    """`loss_aux_cls` and `loss_aux_bbox`, or `loss_aux_mask`, with `weight` as lambda."""
     levels = len(laterals)
-    rois = bbox2roi([sample.priors for sample in samples])
-    predictions = head(pool_level_by_level(pool, laterals, rois))
-    targets = _for_each_level((rois, *head.get_targets(samples, train_cfg)), levels)
-    means = head.loss(*predictions, *targets)
-    return {
-        name.replace('loss', 'loss_aux', 1): weight * levels * mean
-        for name, mean in means.items()
-        if name.startswith('loss')  # and not the accuracy
-    }
-
-
-def auxiliary_mask_losses(
-    head: FCNMaskHead,
-    pool: Pooler,
-    laterals: Sequence[Tensor],
-    samples: list[SamplingResult],
-    objects: list[InstanceData],
-    train_cfg: ConfigDict,
-    weight: float,
-) -> dict[str, Tensor]:
-    """`loss_aux_mask`: the same for Mask R-CNN's masks, on the positive RoIs."""
-    levels = len(laterals)
-    rois = bbox2roi([sample.pos_priors for sample in samples])
-    logits = head(pool_level_by_level(pool, laterals, rois))
-    if not len(rois):
-        return dict(loss_aux_mask=logits.sum())
-    labels = torch.cat([sample.pos_gt_labels for sample in samples])
-    channels = torch.zeros_like(labels) if head.class_agnostic else labels
-    targets = _for_each_level((head.get_targets(samples, objects, train_cfg), channels), levels)
-    return dict(loss_aux_mask=weight * levels * head.loss_mask(logits, *targets))
-
-
-def _for_each_level(targets: tuple, levels: int) -> tuple:
-    return apply_to(targets, torch.is_tensor, lambda target: torch.cat([target] * levels))
+    features = pool_level_by_level(pool, laterals, task.rois, taps)
+    means = task.losses(head, head(features), repeats=levels)
+    return {name.replace('loss', 'loss_aux', 1): weight * levels * mean for name, mean in means.items()}

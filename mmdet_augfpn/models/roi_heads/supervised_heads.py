@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
+import torch
 from mmdet.models import roi_heads as stock
 from mmdet.models.task_modules import SamplingResult
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
+from mmdet.structures.bbox import bbox2roi
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
@@ -15,11 +17,15 @@ from ..fpn_start import StartsFromFPN
 from ..necks import laterals_of
 from ..precision import keep_boxes_in_float32
 from .auxiliary_head import background_box, build_auxiliary_head
-from .consistent_supervision import LAMBDA, auxiliary_box_losses, auxiliary_mask_losses
+from .batched_heads import BatchedHead, stages_of
+from .box_task import BoxTask, StockBoxTask
+from .consistent_supervision import LAMBDA, auxiliary_losses
+from .mask_task import MaskTask
 from .pooling import Pooler
+from .soft_roi_selection import SoftRoIExtractor
 
 
-class _SupervisedHead(StartsFromFPN, stock.BaseRoIHead):
+class _SupervisedHead(StartsFromFPN, BatchedHead):
     """Adds auxiliary heads to the stock RoI head that follows it among a class's bases.
 
     Args:
@@ -36,8 +42,8 @@ class _SupervisedHead(StartsFromFPN, stock.BaseRoIHead):
         aux_mask: bool = True,
         **kwargs: Any,
     ) -> None:
-        box_cfg = deepcopy(_first_stage(kwargs['bbox_head']))
-        mask_cfg = deepcopy(_first_stage(kwargs.get('mask_head')))
+        box_cfg = deepcopy(stages_of(kwargs['bbox_head'])[0])
+        mask_cfg = deepcopy(stages_of(kwargs.get('mask_head'))[0])
         super().__init__(**kwargs)
         self.aux_loss_weight = aux_loss_weight
         self.aux_bbox_head = build_auxiliary_head(box_cfg, aux_bbox_head)
@@ -55,26 +61,45 @@ class _SupervisedHead(StartsFromFPN, stock.BaseRoIHead):
             rpn_results_list = [InstanceData(bboxes=background_box(x[0].device)), *rpn_results_list[1:]]
         return super().loss(x, rpn_results_list, batch_data_samples)
 
+    def _features_and_further_losses(
+        self, stage: int, x: Sequence[Tensor], extractor: nn.Module, task: BoxTask | MaskTask
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """On the padded path. Soft RoI Selection reads P at the very places at which the auxiliary head reads M."""
+        is_for_masks = isinstance(task, MaskTask)
+        head = self.aux_mask_head if is_for_masks else self.aux_bbox_head
+        if stage > 0 or head is None or not self.training:
+            return super()._features_and_further_losses(stage, x, extractor, task)
+        pool = self.aux_mask_pool if is_for_masks else self.aux_bbox_pool
+        maps, laterals = x[: len(pool.strides)], laterals_of(x)[: len(pool.strides)]
+        shares_taps = type(extractor) is SoftRoIExtractor and [m.shape for m in maps] == [m.shape for m in laterals]
+        taps = pool.find_taps(maps, task.rois) if shares_taps else None
+        features = extractor(maps, task.rois, taps=taps) if shares_taps else extractor(maps, task.rois)
+        return features, auxiliary_losses(head, pool, laterals, task, self.aux_loss_weight, taps)
+
     def _aux_box_losses(self, x: Sequence[Tensor], samples: list[SamplingResult], weight: float) -> dict[str, Tensor]:
+        """Where the stock code runs."""
         if not self.training:
             return {}
-        pool, train_cfg = self.aux_bbox_pool, _first_stage(self.train_cfg)
-        laterals = laterals_of(x)[: len(pool.strides)]
-        return auxiliary_box_losses(self.aux_bbox_head, pool, laterals, samples, train_cfg, weight)
+        task, pool = StockBoxTask(samples, stages_of(self.train_cfg)[0]), self.aux_bbox_pool
+        return auxiliary_losses(self.aux_bbox_head, pool, laterals_of(x)[: len(pool.strides)], task, weight)
 
     def _aux_mask_losses(
         self, x: Sequence[Tensor], samples: list[SamplingResult], objects: list[InstanceData], weight: float
     ) -> dict[str, Tensor]:
+        """Where the stock code runs."""
         if not self.training or self.aux_mask_head is None:
             return {}
-        pool, train_cfg = self.aux_mask_pool, _first_stage(self.train_cfg)
-        laterals = laterals_of(x)[: len(pool.strides)]
-        return auxiliary_mask_losses(self.aux_mask_head, pool, laterals, samples, objects, train_cfg, weight)
+        rois, pool = bbox2roi([sample.pos_priors for sample in samples]), self.aux_mask_pool
+        labels = torch.cat([sample.pos_gt_labels for sample in samples])
+        task = MaskTask(rois, labels, self.aux_mask_head.get_targets(samples, objects, stages_of(self.train_cfg)[0]))
+        return auxiliary_losses(self.aux_mask_head, pool, laterals_of(x)[: len(pool.strides)], task, weight)
 
 
 @MODELS.register_module()
 class ConsistentSupervisionRoIHead(_SupervisedHead, stock.StandardRoIHead):
     """For Faster R-CNN and Mask R-CNN."""
+
+    is_batched = True
 
     def bbox_loss(self, x: Sequence[Tensor], sampling_results: list[SamplingResult]) -> dict:
         results = super().bbox_loss(x, sampling_results)
@@ -96,6 +121,8 @@ class ConsistentSupervisionRoIHead(_SupervisedHead, stock.StandardRoIHead):
 @MODELS.register_module()
 class ConsistentSupervisionCascadeRoIHead(_SupervisedHead, stock.CascadeRoIHead):
     """For Cascade R-CNN: supervises with stage 0's RoIs and targets, at lambda whatever that stage's weight."""
+
+    is_batched = True
 
     def loss(self, *args: Any, **kwargs: Any) -> dict:
         return {name.replace('s0.loss_aux', 'loss_aux'): loss for name, loss in super().loss(*args, **kwargs).items()}
@@ -141,11 +168,6 @@ class ConsistentSupervisionHybridTaskCascadeRoIHead(
         super().__init__(aux_mask=False, **kwargs)
 
 
-def _first_stage(part: Any) -> Any:
-    """Stage 0 of a cascade's module or config; the part itself in other heads."""
-    return part[0] if isinstance(part, list | tuple | nn.ModuleList) else part
-
-
 def _pooler_of(extractors: nn.Module) -> Pooler:
-    extractor = _first_stage(extractors)
+    extractor = stages_of(extractors)[0]
     return getattr(extractor, 'pool', None) or Pooler.like(extractor)

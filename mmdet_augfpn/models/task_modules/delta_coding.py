@@ -31,7 +31,7 @@ def decode_deltas(
 ) -> Tensor:
     """The (..., 4) boxes, in at least float32, to which `deltas` lead from `priors`.
 
-    Given (B, 2) heights and widths, (B, N, 4) boxes are cut to their images if the coder has `clip_border`.
+    Given (B, 2) heights and widths, (B, ..., 4) boxes are cut to their images if the coder has `clip_border`.
     """
     deltas = deltas * constant(tuple(coder.stds), torch.float32, deltas.device)
     if any(coder.means):

@@ -1,0 +1,90 @@
+"""The stock two-stage detectors, which here pass a padded batch from head to head instead of lists of images."""
+
+from mmdet.models.detectors import CascadeRCNN, FasterRCNN, MaskRCNN, TwoStageDetector
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from torch import Tensor
+
+from ..fast import FastRPNHead
+from ..fast.features import channels_last_features
+from ..padded import Detections, PaddedBatch, sizes_of
+from ..roi_heads.batched_heads import BatchedHead
+
+
+class _BatchedDetector(TwoStageDetector):
+    """Where a head has to run the stock code, so does the detector. The other head still takes its padded path."""
+
+    def slow_test_setting(self) -> str | None:
+        """The name of a setting that `detect_padded` cannot serve, if there is one."""
+        if not self._has_our_heads():
+            return 'rpn_head or roi_head'
+        if setting := self.rpn_head.slow_test_setting(self.rpn_head.test_cfg):
+            return f'rpn_head.{setting}'
+        if setting := self.roi_head.slow_test_setting():
+            return f'roi_head.{setting}'
+        return None
+
+    def _has_our_heads(self) -> bool:
+        rpn_head, roi_head = getattr(self, 'rpn_head', None), getattr(self, 'roi_head', None)
+        return type(rpn_head) is FastRPNHead and isinstance(roi_head, BatchedHead)
+
+    def _features(self, images: Tensor) -> tuple[Tensor, ...]:
+        return (
+            channels_last_features(self, images) if self.roi_head.reads_channels_last() else self.extract_feat(images)
+        )
+
+    def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict:
+        cfg = self.train_cfg.get('rpn_proposal', self.test_cfg.rpn)
+        if not (self._has_our_heads() and self.rpn_head.trains_padded(cfg) and self.roi_head.trains_padded()):
+            return super().loss(batch_inputs, batch_data_samples)
+        batch = PaddedBatch.of(batch_data_samples, batch_inputs.device)
+        x = self._features(batch_inputs)
+        losses = self.rpn_head.loss_padded(x, batch)  # first: autocast reuses the weights that it has cast
+        proposals = self.rpn_head.propose(x, batch.image_sizes, cfg)
+        return losses | self.roi_head.loss_padded(x, proposals.boxes, proposals.valid, batch)
+
+    def predict(
+        self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True
+    ) -> list[DetDataSample]:
+        brings_proposals = batch_data_samples[0].get('proposals') is not None
+        is_batched = self._has_our_heads() and self.rpn_head.detects_padded() and self.roi_head.detects_padded()
+        if brings_proposals or not is_batched:
+            return super().predict(batch_inputs, batch_data_samples, rescale)
+        found = self._detect(batch_inputs, sizes_of(batch_data_samples, batch_inputs.device))
+        return self.add_pred_to_datasample(
+            batch_data_samples, self.roi_head.unpadded(found, batch_data_samples, rescale)
+        )
+
+    def detect_padded(self, images: Tensor, image_sizes: Tensor) -> Detections:
+        """Tensors in, tensors out. It traces, for any number and size of images.
+
+        Args:
+            images: (B, 3, H, W), normalised and padded at the bottom and the right.
+            image_sizes: (B, 2) heights and widths without that padding.
+
+        Raises:
+            ValueError: The model has a `slow_test_setting`.
+        """
+        if setting := self.slow_test_setting():
+            raise ValueError(f'With this {setting}, only `predict` can detect, image by image.')
+        return self._detect(images, image_sizes)
+
+    def _detect(self, images: Tensor, image_sizes: Tensor) -> Detections:
+        x = self._features(images)
+        proposals = self.rpn_head.propose(x, image_sizes, self.rpn_head.test_cfg)
+        return self.roi_head.detect_padded(x, proposals.boxes, proposals.valid, image_sizes)
+
+
+@MODELS.register_module()
+class FastFasterRCNN(_BatchedDetector, FasterRCNN):
+    """`FasterRCNN`."""
+
+
+@MODELS.register_module()
+class FastMaskRCNN(_BatchedDetector, MaskRCNN):
+    """`MaskRCNN`."""
+
+
+@MODELS.register_module()
+class FastCascadeRCNN(_BatchedDetector, CascadeRCNN):
+    """`CascadeRCNN`."""

@@ -1,0 +1,137 @@
+"""What a stock `BBoxHead` does with its outputs, for all RoIs of a batch at once."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import torch
+from mmdet.models.losses import CrossEntropyLoss
+from mmdet.models.roi_heads import BBoxHead
+from mmdet.models.task_modules import SamplingResult
+from mmdet.structures.bbox import bbox2roi
+from mmengine import ConfigDict
+from mmengine.utils import apply_to
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from ...ops import constant, take_rows
+from ..shortcuts import keeps_methods
+from ..task_modules.box_loss import can_be_masked, masked_box_loss
+from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
+from .roi_samples import RoISamples
+
+_RESTATED = (
+    *('get_targets', '_get_targets_single', 'loss', 'loss_and_target', 'refine_bboxes', 'regress_by_class'),
+    *('predict_by_feat', '_predict_by_feat_single'),
+)
+
+
+def decodes_as_stock(head: nn.Module) -> bool:
+    """Whether `head` is a plain `BBoxHead` in all but its layers and its losses."""
+    if not keeps_methods(head, BBoxHead, _RESTATED) or head.custom_cls_channels or head.custom_activation:
+        return False
+    return bool(head.with_cls and head.with_reg and is_delta_coder(head.bbox_coder))
+
+
+def has_masked_losses(head: nn.Module) -> bool:
+    return decodes_as_stock(head) and type(head.loss_cls) is CrossEntropyLoss and can_be_masked(head.loss_bbox)
+
+
+def learns_from_padding(module: nn.Module) -> bool:
+    """Whether rows of padding would enter its batch statistics."""
+    return any(isinstance(layer, _BatchNorm) and layer.training for layer in module.modules())
+
+
+def deltas_of_class(head: BBoxHead, deltas: Tensor, labels: Tensor) -> Tensor:
+    """(R, 4) from the head's (R, 4 * classes) `deltas`, for the (R,) `labels`."""
+    if head.reg_class_agnostic:
+        return deltas
+    return take_rows(deltas.reshape(-1, head.num_classes, 4), labels[:, None]).squeeze(1)
+
+
+class _Targets(NamedTuple):
+    classes: Tensor
+    class_weights: Tensor
+    boxes: Tensor
+    """Deltas, or with `reg_decoded_bbox` the objects' boxes."""
+    positive: Tensor
+    labels: Tensor
+
+
+class BoxTask:
+    """To classify and to locate the sampled RoIs. Heads with the same settings share the targets."""
+
+    def __init__(self, samples: RoISamples, train_cfg: ConfigDict) -> None:
+        self.samples, self.rois, self.train_cfg = samples, samples.rois, train_cfg
+        self._count = samples.valid.sum(dtype=torch.float32).clamp_(min=1)
+        self._known_targets: dict[tuple, _Targets] = {}
+
+    def losses(self, head: BBoxHead, outputs: tuple[Tensor, Tensor], repeats: int = 1) -> dict[str, Tensor]:
+        """`loss_cls` and `loss_bbox`, as means over the `outputs` for all RoIs, `repeats` times one after another."""
+        if not has_masked_losses(head):
+            return self._stock_losses(head, outputs, repeats)
+        (logits, deltas), targets = outputs, _Targets(*repeated(tuple(self._targets(head)), repeats))
+        count = self._count if repeats == 1 else self._count * repeats
+        predicted = deltas_of_class(head, deltas, targets.labels)
+        if head.reg_decoded_bbox:
+            predicted = decode_deltas(head.bbox_coder, self.rois[:, 1:].repeat(repeats, 1), predicted)
+        return dict(
+            loss_cls=head.loss_cls(logits, targets.classes, targets.class_weights, avg_factor=count),
+            loss_bbox=masked_box_loss(head.loss_bbox, predicted, targets.boxes, targets.positive, count),
+        )
+
+    def accuracy(self, head: BBoxHead, logits: Tensor) -> Tensor:
+        """(1,), in per cent."""
+        is_right = (logits.detach().argmax(dim=1) == self._targets(head).classes) & self.samples.valid
+        return 100 * is_right.sum(0, keepdim=True) / self._count
+
+    def _targets(self, head: BBoxHead) -> _Targets:
+        samples, coder = self.samples, head.bbox_coder
+        settings = (head.num_classes, head.reg_decoded_bbox, *coder.means, *coder.stds)
+        if settings not in self._known_targets:
+            background = constant(head.num_classes, torch.long, self.rois.device)
+            weights = samples.valid.float()
+            if self.train_cfg.pos_weight > 0:
+                weights.masked_fill_(samples.positive, self.train_cfg.pos_weight)
+            boxes = samples.boxes if head.reg_decoded_bbox else encode_deltas(coder, self.rois[:, 1:], samples.boxes)
+            classes = torch.where(samples.positive, samples.labels, background)
+            self._known_targets[settings] = _Targets(classes, weights, boxes, samples.positive, samples.labels)
+        return self._known_targets[settings]
+
+    def _stock_losses(self, head: BBoxHead, outputs: tuple, repeats: int) -> dict[str, Tensor]:
+        """By the head's own methods. They take the batch as one image, with the positives first and no padding."""
+        samples = self.samples
+        (positives,), (negatives,) = torch.where(samples.positive), torch.where(samples.valid & ~samples.positive)
+        as_one_image = SimpleNamespace(
+            pos_priors=self.rois[positives, 1:],
+            neg_priors=self.rois[negatives, 1:],
+            pos_gt_bboxes=samples.boxes[positives],
+            pos_gt_labels=samples.labels[positives],
+        )
+        order = torch.cat([positives, negatives])
+        rows = torch.cat([order + repeat * len(self.rois) for repeat in range(repeats)])
+        outputs = apply_to(outputs, torch.is_tensor, lambda output: output[rows])
+        return _own_losses(head, outputs, self.rois[order], [as_one_image], self.train_cfg, repeats)
+
+
+class StockBoxTask:
+    """`BoxTask` for each image's `SamplingResult`, where the stock code has sampled."""
+
+    def __init__(self, samples: list[SamplingResult], train_cfg: ConfigDict) -> None:
+        self.samples, self.train_cfg = samples, train_cfg
+        self.rois = bbox2roi([sample.priors for sample in samples])
+
+    def losses(self, head: BBoxHead, outputs: tuple, repeats: int = 1) -> dict[str, Tensor]:
+        return _own_losses(head, outputs, self.rois, self.samples, self.train_cfg, repeats)
+
+
+def _own_losses(
+    head: BBoxHead, outputs: tuple, rois: Tensor, samples: Sequence, train_cfg: ConfigDict, repeats: int
+) -> dict[str, Tensor]:
+    losses = head.loss(*outputs, *repeated((rois, *head.get_targets(samples, train_cfg)), repeats))
+    return {name: loss for name, loss in losses.items() if name.startswith('loss')}  # and not the accuracy
+
+
+def repeated(targets: tuple, repeats: int) -> tuple:
+    """Each tensor in `targets`, `repeats` times one after another."""
+    return targets if repeats == 1 else apply_to(targets, torch.is_tensor, lambda rows: torch.cat([rows] * repeats))

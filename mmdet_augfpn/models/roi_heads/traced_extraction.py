@@ -1,0 +1,28 @@
+"""Calls an RoI extractor so that a trace holds for any RoIs."""
+
+from collections.abc import Sequence
+
+import torch
+from mmdet.models.roi_heads import SingleRoIExtractor
+from torch import Tensor, nn
+
+from .pooling import Pooler, levels_by_size
+from .soft_roi_selection import SoftRoIExtractor
+from .traced_roi_align import traced_roi_align
+
+
+def extract(extractor: nn.Module, x: Sequence[Tensor], rois: Tensor) -> Tensor:
+    """(R, C, h, w) for (R, 5) `rois`, from as many of the maps `x` as `extractor` reads."""
+    maps = x[: extractor.num_inputs]
+    uses_size_rule = isinstance(extractor, SingleRoIExtractor) and not isinstance(extractor, SoftRoIExtractor)
+    if not uses_size_rule or not torch.jit.is_tracing():
+        return extractor(maps, rois)
+
+    # The stock code passes over a level that the example has no RoI on.
+    pool, levels = Pooler.like(extractor), levels_by_size(extractor, rois, len(maps))
+    members = [(levels == level).nonzero().squeeze(1) for level in range(len(maps))]
+    pooled = [
+        traced_roi_align(features, rois[rows], pool.output_size, 1 / stride, pool.sampling_ratio, pool.aligned)
+        for features, rows, stride in zip(maps, members, pool.strides)
+    ]
+    return torch.cat(pooled).index_select(0, torch.cat(members).argsort())

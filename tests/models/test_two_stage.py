@@ -1,0 +1,147 @@
+"""The padded path of the two-stage detectors against the stock detectors."""
+
+import io
+from copy import deepcopy
+
+import onnx
+import onnxruntime
+import pytest
+import torch
+from helpers import CASCADE, FASTER, MASK, batch, build, close, tiny, total
+
+from mmdet_augfpn import swap_in_augfpn
+from mmdet_augfpn.config import load_config
+
+TRACER = dict(dynamo=False) if torch.__version__ >= '2.5' else {}
+DEVICE = 'cuda' if torch.cuda.is_available() else 'cpu'
+BOX_HEAD, RCNN = 'roi_head.bbox_head', 'train_cfg.rcnn'
+
+
+def pair(name, options, parts=()):
+    """A detector that runs the stock code and one that runs ours, with the same weights, which tell RoIs apart."""
+    cfg = load_config(tiny(name), {f'model.{key}': value for key, value in options.items()})
+    stock, fast = build(swap_in_augfpn(cfg, parts)), build(swap_in_augfpn(cfg, [*parts, 'fast']))
+    for key, weight in stock.named_parameters():
+        if key.endswith('weight') and any(layer in key for layer in ('rpn_', 'fc_cls', 'fc_reg', 'conv_logits')):
+            weight.data.normal_(0, 0.02)
+    fast.load_state_dict(stock.state_dict())
+    return stock, fast.to(DEVICE)
+
+
+def uneven_batch(counts=(5, 0, 2)):
+    images, samples = batch(counts, crowds=1, height=64, width=96)
+    samples[-1].set_metainfo(
+        dict(img_shape=(50, 60), pad_shape=(64, 64), ori_shape=(100, 80), scale_factor=(0.75, 0.5))
+    )
+    return images, samples
+
+
+def on_device(images, samples):
+    return images.to(DEVICE), [sample.to(DEVICE) for sample in samples]
+
+
+def take_the_first_candidates(stock, fast):
+    """Has both detectors draw the same samples: the first of each kind."""
+
+    def samplers(model):
+        stages = model.roi_head.bbox_sampler
+        return [model.rpn_head.sampler, *(stages if isinstance(stages, list) else [stages])]
+
+    for theirs, ours in zip(samplers(stock), samplers(fast)):
+
+        def draw(gt_inds, sampler=ours):
+            positive, negative = gt_inds > 0, gt_inds == 0
+            positive &= positive.cumsum(1) <= int(sampler.num * sampler.pos_fraction)
+            negative &= negative.cumsum(1) <= sampler.num - positive.sum(1, keepdim=True)
+            index = (2 * positive + negative).argsort(dim=1, descending=True, stable=True)[:, : sampler.num]
+            return index, positive.gather(1, index), negative.gather(1, index)
+
+        ours.draw, theirs.random_choice = draw, lambda gallery, num: gallery[:num]
+
+
+def losses_and_gradients(model, images, samples):
+    losses = model.loss(images, deepcopy(samples))
+    weights = [weight for name, weight in model.named_parameters() if not name.startswith('backbone')]
+    gradients = [gradient.cpu() for gradient in torch.autograd.grad(total(losses), weights)]
+    return {name: total(dict(loss=loss)).cpu() for name, loss in losses.items()}, gradients
+
+
+def by_iou(kind):
+    return {f'{BOX_HEAD}.reg_decoded_bbox': True, f'{BOX_HEAD}.loss_bbox': dict(type=kind, loss_weight=3)}
+
+
+WITH_NORMS = dict(type='Shared4Conv1FCBBoxHead', conv_out_channels=8, norm_cfg=dict(type='BN'))
+TRAINING = {
+    'crowds, weights': (
+        FASTER,
+        {f'{RCNN}.assigner.ignore_iof_thr': 0.3, f'{RCNN}.pos_weight': 2, f'{BOX_HEAD}.loss_cls.loss_weight': 0.5},
+        ['rfa', 'srs', 'cs'],
+    ),
+    'CIoU, padding': (FASTER, by_iou('CIoULoss') | {f'{RCNN}.sampler.num': 64}, ['cs']),
+    'GIoU, agnostic': (FASTER, by_iou('GIoULoss') | {f'{BOX_HEAD}.reg_class_agnostic': True}, []),
+    'norms, padding': (FASTER, {BOX_HEAD: WITH_NORMS, f'{RCNN}.sampler.num': 64}, []),
+    'own auxiliary loss': (
+        FASTER,
+        {'roi_head.type': 'ConsistentSupervisionRoIHead', f'{RCNN}.sampler.num': 64}
+        | {'roi_head.aux_bbox_head': dict(loss_cls=dict(type='SeesawLoss', num_classes=3))},
+        ['rfa'],
+    ),
+    'masks': (MASK, {f'{RCNN}.assigner.pos_iou_thr': 0.2, f'{RCNN}.assigner.neg_iou_thr': 0.2}, ['srs', 'cs']),
+    'cascade': (CASCADE, {'train_cfg.rpn_proposal.max_per_img': 40, 'roi_head.stage_loss_weights': [2, 1, 3]}, ['cs']),
+}
+
+
+@pytest.mark.parametrize('case', TRAINING)
+def test_losses_and_gradients_are_the_stock_ones_on_the_same_samples(case, monkeypatch):
+    (stock, fast), (images, samples) = pair(*TRAINING[case]), uneven_batch()
+    take_the_first_candidates(stock, fast)
+    expected = losses_and_gradients(stock, images, samples)
+    monkeypatch.setattr('mmdet.models.TwoStageDetector.loss', None)
+    close(losses_and_gradients(fast, *on_device(images, samples)), expected, 2e-4)
+
+
+DETECTING = {
+    'faster': (FASTER, {'test_cfg.rcnn.score_thr': 0.0, 'test_cfg.rpn.min_bbox_size': 40}, []),
+    'agnostic': (FASTER, {f'{BOX_HEAD}.reg_class_agnostic': True, 'test_cfg.rcnn.nms.class_agnostic': True}, ['srs']),
+    'masks': (MASK, {'test_cfg.rcnn.score_thr': 0.25}, ['rfa', 'srs']),
+    'nothing': (MASK, {'test_cfg.rpn.min_bbox_size': 1000}, []),
+    'cascade': (CASCADE, {'test_cfg.rcnn.max_per_img': 5}, []),
+}
+
+
+@pytest.mark.parametrize('case', DETECTING)
+@torch.no_grad()
+def test_detections_are_the_stock_ones(case, monkeypatch):
+    (stock, fast), (images, samples) = (model.eval() for model in pair(*DETECTING[case])), uneven_batch((0, 0))
+    rescale = case != 'agnostic'
+    expected = [sample.pred_instances for sample in stock.predict(images, deepcopy(samples), rescale)]
+    assert all(map(len, expected)) == (case != 'nothing')
+    monkeypatch.setattr('mmdet.models.TwoStageDetector.predict', None)
+    for sample, theirs in zip(fast.predict(*on_device(images, samples), rescale), expected):
+        ours = sample.pred_instances.cpu()
+        if 'masks' in theirs:
+            assert ours.masks.shape == theirs.masks.shape
+            assert (ours.pop('masks') != theirs.pop('masks')).sum() <= len(theirs)  # probabilities of almost 1/2
+        close(dict(ours.items()), dict(theirs.items()), 1e-3)
+
+
+class Detect(torch.nn.Module):
+    def __init__(self, detector):
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, images, image_sizes):
+        return tuple(part for part in self.detector.detect_padded(images, image_sizes) if part is not None)
+
+
+@pytest.mark.filterwarnings('ignore::torch.jit.TracerWarning', 'ignore:No names were found')
+@pytest.mark.parametrize('case', ['faster', 'masks', 'cascade', 'nothing'])
+@torch.no_grad()
+def test_detect_padded_exports_for_any_number_and_size_of_images(case):
+    module, file = Detect(pair(*DETECTING[case])[1]).cpu().eval(), io.BytesIO()
+    example, axes = (torch.randn(1, 3, 32, 32), torch.tensor([[32, 32]])), dict(images=[0, 2, 3], sizes=[0])
+    torch.onnx.export(module, example, file, input_names=list(axes), dynamic_axes=axes, opset_version=17, **TRACER)
+    assert {node.domain for node in onnx.load_from_string(file.getvalue()).graph.node} == {''}
+    given = torch.randn(2, 3, 160, 224), torch.tensor([[160, 200], [100, 224]])
+    outputs = onnxruntime.InferenceSession(file.getvalue()).run(None, {n: t.numpy() for n, t in zip(axes, given)})
+    close(list(map(torch.from_numpy, outputs)), list(module(*given)), 1e-3)
