@@ -7,6 +7,7 @@ from .boxes import box_iou, clip_boxes, take_rows
 from .chunks import padded_chunks, row_chunks
 from .constants import cached_on_device, constant, upload
 from .convolution import conv2d_by_products, faster_convolutions, prefers_products
+from .focal_loss import focal_loss
 from .layout import to_channels_last, to_contiguous
 from .nms import batched_nms, top_k
 from .resize import adaptive_avg_pool, bilinear_upsample, scaled_size
@@ -30,6 +31,7 @@ __all__ = [
     'conv2d_by_products',
     'faster_convolutions',
     'find_roi_taps',
+    'focal_loss',
     'is_being_traced',
     'one_hot_cross_entropy',
     'padded_chunks',

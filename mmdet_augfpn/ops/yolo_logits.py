@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .softplus import softplus
+
 OBJECTNESS = 4
 """Its place among a prior's logits: after x, y, w and h, and before the classes."""
 
@@ -57,9 +59,7 @@ class _OneHotCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, labels: Tensor) -> Tensor:
         ctx.save_for_backward(logits, labels)
-        # This form of softplus avoids log1p, which is ten times slower on the CPU.
-        softplus = logits.relu().sub_(logits.abs().sigmoid_().log_())
-        return softplus.sum(dim=1) - logits.gather(1, labels).squeeze(1)
+        return softplus(logits).sum(dim=1) - logits.gather(1, labels).squeeze(1)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

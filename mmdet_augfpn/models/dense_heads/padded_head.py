@@ -10,9 +10,10 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ...ops import batched_nms, cached_on_device, upload
+from ...ops import cached_on_device, upload
 from ..padded import Detections
 from ..shortcuts import may_take_shortcuts
+from ..task_modules.suppression import is_plain_nms, suppress
 
 Outputs = tuple[Sequence[Tensor], ...]
 """What a dense head's `forward` gives: for each kind of output, one (B, anchors * values, H, W) map a level."""
@@ -64,15 +65,11 @@ class PaddedDenseHead(BaseDenseHead):
         valid = scores > cfg.get('score_thr', 0)
         if cfg.get('min_bbox_size', -1) >= 0:
             valid = valid & ((boxes[:, :, 2:] - boxes[:, :, :2]).amin(dim=2) > cfg.min_bbox_size)
-        groups = torch.zeros_like(labels) if cfg.nms.get('class_agnostic') else labels
-        chosen = batched_nms(boxes, scores, groups, valid, cfg.nms.iou_threshold, cfg.max_per_img, few_are_valid=True)
-        return Detections.chosen(boxes, scores, labels, *chosen)
+        return suppress(boxes, scores, labels, valid, cfg)
 
     def can_detect_padded(self, cfg: ConfigDict) -> bool:
         """False with a `slow_setting`, and unless `cfg` asks for plain greedy NMS."""
-        nms = cfg.get('nms') or {}
-        options = nms.keys() - {'type', 'split_thr', 'class_agnostic'}
-        return not self.slow_setting() and nms.get('type', 'nms') == 'nms' and options == {'iou_threshold'}
+        return not self.slow_setting() and is_plain_nms(cfg.get('nms'))
 
     def _predict_by_outputs(
         self, outputs: Outputs, metas: Sequence[dict], cfg: ConfigDict | None, rescale: bool, with_nms: bool

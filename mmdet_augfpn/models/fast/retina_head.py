@@ -5,17 +5,27 @@ from collections.abc import Sequence
 import torch
 from mmcv.cnn import ConvModule
 from mmdet.models.dense_heads import RetinaHead
+from mmdet.models.losses import FocalLoss
+from mmdet.models.task_modules import PseudoSampler
 from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
 from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ...ops import best_scores, constant, take_rows
+from ...ops import best_scores, constant, focal_loss, take_rows
 from ..dense_heads.padded_head import Outputs, PaddedDenseHead, ScoredBoxes, by_prior, for_each_prior
+from ..padded import PaddedBatch, PaddedBoxes, padded_crowds, sizes_of
 from ..precision import widened
-from ..shortcuts import may_take_shortcuts
+from ..shortcuts import keeps_methods, may_take_shortcuts
+from ..task_modules import YOLOv5CrossGridAssigner
 from ..task_modules.anchor_grid import AnchorGrid
-from ..task_modules.delta_coding import decode_deltas, is_delta_coder
+from ..task_modules.box_loss import can_be_masked, masked_box_loss
+from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
+from .assigner import FastMaxIoUAssigner
+
+_RESTATED = ('get_anchors', 'get_targets', '_get_targets_single', 'loss_by_feat_single')
+"""The batched loss does not call these, so a subclass that changes one gets the stock loss."""
 
 
 @MODELS.register_module()
@@ -42,8 +52,41 @@ class FastRetinaHead(PaddedDenseHead, RetinaHead):
         batch_img_metas: list[dict],
         batch_gt_instances_ignore: list[InstanceData | None] | None = None,
     ) -> dict:
+        """The stock losses, summed over the levels."""
         truth = batch_gt_instances, batch_img_metas, batch_gt_instances_ignore
-        return super().loss_by_feat(*widened((cls_scores, bbox_preds)), *truth)
+        if not self._has_batched_loss():
+            return super().loss_by_feat(*widened((cls_scores, bbox_preds)), *truth)
+        if isinstance(self.assigner, YOLOv5CrossGridAssigner):
+            self.assigner.check_anchors_of(self.prior_generator)
+        batch, grid = _padded(*truth, cls_scores[0].device), AnchorGrid.of(self.prior_generator, cls_scores)
+        gt_inds = self.assigner.assign_grid(grid, batch, grid.allowed(batch, self.train_cfg['allowed_border']))
+        positive, negative, assigned = gt_inds > 0, gt_inds == 0, (gt_inds - 1).clamp_(min=0)  # each (B, N)
+        count = positive.sum(dim=1).clamp_(min=1).sum()  # the stock sampler counts one for an image without any
+
+        labels = torch.where(positive, batch.objects.labels.gather(1, assigned), self.num_classes)
+        pos_weight = self.train_cfg['pos_weight'] if self.train_cfg['pos_weight'] > 0 else 1
+        weights = torch.where(positive, pos_weight, negative.float())
+        logits, focal = torch.cat(by_prior(cls_scores, self.num_classes), dim=1), self.loss_cls
+        class_loss = focal_loss(logits.flatten(0, 1), labels.flatten(), weights.flatten(), focal.alpha, focal.gamma)
+
+        predicted, wanted = torch.cat(by_prior(bbox_preds, 4), dim=1).float(), take_rows(batch.objects.boxes, assigned)
+        if self.reg_decoded_bbox:
+            predicted = decode_deltas(self.bbox_coder, grid.anchors, predicted)
+        else:
+            wanted = encode_deltas(self.bbox_coder, grid.anchors, wanted)
+        rows = predicted.flatten(0, 1), wanted.flatten(0, 1), positive.flatten()
+        return dict(
+            loss_cls=focal.loss_weight * class_loss / count, loss_bbox=masked_box_loss(self.loss_bbox, *rows, count)
+        )
+
+    def _has_batched_loss(self) -> bool:
+        focal = self.loss_cls
+        is_plain_focal = type(focal) is FocalLoss and not focal.activated and focal.reduction == 'mean'
+        if self.slow_setting() or not is_plain_focal or not may_take_shortcuts(focal):
+            return False
+        assigns_batches = type(self.assigner) in (FastMaxIoUAssigner, YOLOv5CrossGridAssigner)
+        has_stock_targets = keeps_methods(self, RetinaHead, _RESTATED) and type(self.sampler) is PseudoSampler
+        return assigns_batches and has_stock_targets and can_be_masked(self.loss_bbox)
 
     def predict_by_feat(
         self,
@@ -71,3 +114,12 @@ class FastRetinaHead(PaddedDenseHead, RetinaHead):
         deltas = take_rows(torch.cat(by_prior(bbox_preds, 4), dim=1).detach(), priors)
         anchors = AnchorGrid.of(self.prior_generator, cls_scores).anchors[priors]
         return ScoredBoxes(decode_deltas(self.bbox_coder, anchors, deltas, image_sizes), scores, labels)
+
+
+def _padded(
+    objects: list[InstanceData], metas: list[dict], crowds: list[InstanceData | None] | None, device: torch.device
+) -> PaddedBatch:
+    samples = [DetDataSample(metainfo={key: meta[key] for key in ('img_shape', 'pad_shape')}) for meta in metas]
+    return PaddedBatch(
+        PaddedBoxes.of(objects, device), padded_crowds(crowds or (), device), sizes_of(samples, device), samples
+    )
