@@ -9,6 +9,7 @@ from torchvision.ops import roi_align
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
+from mmdet_augfpn.models.padded import PaddedBatch
 
 MASK_SCORING = 'mmdet::ms_rcnn/ms-rcnn_r50_fpn_1x_coco.py'
 HTC = 'mmdet::htc/htc-without-semantic_r50_fpn_1x_coco.py'
@@ -48,6 +49,8 @@ def first(part):
 def test_auxiliary_loss_equals_a_loop_over_the_levels(name, weight, options):
     # With stock samplers, whose results can be recorded. test_two_stage.py compares the padded path with that.
     cfg = swapped(name) if name == RETINA else swap_in_augfpn(tiny(name), ['rfa', 'srs', 'cs'])
+    if name == RETINA:
+        cfg.model.aux_train_cfg.sampler.type = 'RandomSampler'
     cfg = load_config(cfg, {f'model.{key}': value for key, value in options.items()})
     model, (images, samples) = build(cfg), batch((4, 0))
     owner = model if name == RETINA else model.roi_head
@@ -145,7 +148,8 @@ def test_one_stage_rois_are_the_eval_mode_detections():
     cfg.model.test_cfg.min_bbox_size = 17
     model, (images, samples) = build(cfg), batch()
     model.bbox_head.conv_reg.bias.data.fill_(1)
-    rois = model.proposals(model.extract_feat(images), samples)
+    _, boxes, valid = model.loss_and_proposals(model.extract_feat(images), PaddedBatch.of(samples, images.device))
+    rois = [image_boxes[is_valid] for image_boxes, is_valid in zip(boxes, valid)]
     assert model.bbox_head.training
     model.bbox_head.test_cfg = ConfigDict(
         nms_pre=2000, score_thr=0.01, nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000, min_bbox_size=17
@@ -159,8 +163,9 @@ def test_one_stage_rois_are_positive_from_half_an_iou_and_a_quarter_of_512_at_mo
     image.gt_instances = objects([[0, 0, 100, 10]])
     exactly_half, just_under = torch.tensor([[0.0, 0, 50, 10]]), torch.tensor([[0.0, 0, 49, 10]])
     for positives, expected in [(0, 1), (5, 6), (300, 128)]:  # the object itself is an RoI too
-        sample = model._sample(torch.cat([exactly_half.repeat(positives, 1), just_under.repeat(600, 1)]), image)
-        assert (len(sample.pos_inds), len(sample.neg_inds)) == (expected, 512 - expected)
+        boxes = torch.cat([exactly_half.repeat(positives, 1), just_under.repeat(600, 1)])[None]
+        samples = model._task(boxes, boxes[:, :, 2] > 0, PaddedBatch.of([image], boxes.device)).samples
+        assert (samples.positive.sum(), samples.valid.sum()) == (expected, 512)
 
 
 def test_the_tutorial_changes_only_the_neck_and_every_fpn_weight_loads():

@@ -4,10 +4,11 @@ import pytest
 import torch
 from helpers import batch, close, objects, random_boxes, total, under, vectors
 from mmengine import ConfigDict
+from torchvision.ops import batched_nms, complete_box_iou_loss
 
 from mmdet_augfpn.models.dense_heads import YOLOv5CrossGridHead
 from mmdet_augfpn.models.dense_heads.cross_grid_head import DEFAULT_ANCHORS
-from mmdet_augfpn.models.dense_heads.cross_grid_losses import objectness_balance
+from mmdet_augfpn.models.dense_heads.cross_grid_losses import complete_iou, objectness_balance
 
 SIZES = [(12, 16), (6, 8), (3, 4)]
 TEST_CFG = ConfigDict(score_thr=0.1, nms_pre=100, nms=dict(type='nms', iou_threshold=0.5), max_per_img=10)
@@ -29,6 +30,26 @@ def test_losses_and_gradients_match_yolov5():
     losses = YOLOv5CrossGridHead(3, 4, scale_gains=False).loss_by_feat(as_maps(logits), truth, [])
     close(losses, {name: given[name].float() for name in losses}, 1e-5)
     close(torch.autograd.grad(total(losses), logits), tuple(under(given, 'grad/').values()), 1e-6)
+
+
+def test_complete_iou_is_torchvisions():
+    found, wanted = random_boxes(200).requires_grad_(), random_boxes(200)
+    actual, expected = complete_iou(found, wanted), 1 - complete_box_iou_loss(found, wanted)
+    close(actual, expected, 1e-5)
+    close(*(torch.autograd.grad(ciou.sum(), found) for ciou in (actual, expected)), 1e-5)
+
+
+def test_the_padding_that_a_gpu_keeps_changes_nothing(monkeypatch):
+    head, logits = YOLOv5CrossGridHead(3, 4), random_logits()
+    truth = [objects(random_boxes(9), torch.randint(3, (9,))), objects([[9, 9, 9, 9], [20, 20, 44, 46]], [1, 2])]
+
+    def losses_and_gradients():
+        losses = head.loss_by_feat(as_maps(logits), truth, [], [objects([[0, 0, 64, 96]])] * 2)
+        return losses, torch.autograd.grad(total(losses), logits)
+
+    expected = losses_and_gradients()
+    monkeypatch.setattr(torch.Tensor, 'is_cpu', False)
+    close(losses_and_gradients(), expected, 1e-6)
 
 
 def test_gains_scale_with_classes_size_and_levels():
@@ -86,6 +107,21 @@ def test_a_prediction_follows_the_equations(classes):
     close(found.bboxes, torch.tensor([[x - w / 2, y - h / 2, x + w / 2, y + h / 2]]) / 2)
     close(found.scores, torch.tensor([objectness * (best if classes > 1 else 1)]))
     assert found.labels.tolist() == [classes - 1]
+
+
+def test_detections_are_those_of_a_loop_over_the_images():
+    head, logits = YOLOv5CrossGridHead(3, 4, test_cfg=ConfigDict(TEST_CFG, max_per_img=90)), random_logits()
+    shapes = [(96, 128), (50, 70)]
+    results = head.predict_by_feat(as_maps(logits), [dict(img_shape=shape) for shape in shapes])
+    anchors = head.prior_generator.grid_priors(SIZES, device='cpu')
+    strides = torch.cat([torch.full((len(level),), stride) for level, stride in zip(anchors, (8, 16, 32))])
+    for image, (found, (height, width)) in enumerate(zip(results, shapes)):
+        rows = torch.cat([level[image].permute(1, 2, 0, 3).flatten(0, 2) for level in logits]).detach()
+        boxes = head.bbox_coder.decode(torch.cat(anchors), torch.cat([rows[:, :2].sigmoid(), rows[:, 2:4]], 1), strides)
+        scores, pairs = (rows[:, 4:5].sigmoid() * rows[:, 5:].sigmoid()).flatten().topk(100)
+        boxes, labels = boxes[pairs // 3].clamp(min=0).minimum(torch.tensor([width, height] * 2)), pairs % 3
+        kept = batched_nms(boxes, scores, labels, 0.5)[:90]
+        close(dict(found.items()), dict(bboxes=boxes[kept], scores=scores[kept], labels=labels[kept]))
 
 
 def test_biases_and_autocast():

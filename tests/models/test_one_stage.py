@@ -4,16 +4,18 @@ from copy import deepcopy
 
 import pytest
 import torch
-from devices.families import tiny_family
-from helpers import RETINA, batch, build, close, tiny
+from devices.families import losses_and_gradients, tiny_family
+from helpers import RETINA, batch, build, close, tiny, total
+from mmdet.models.utils import unpack_gt_instances
 from mmdet.registry import MODELS
 from mmengine import ConfigDict
+from torchvision.ops import sigmoid_focal_loss
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.accelerate import accelerate
 from mmdet_augfpn.config.swap_report import Report
-from mmdet_augfpn.ops import best_scores
+from mmdet_augfpn.ops import best_scores, focal_loss
 
 SIZES = [(12, 16), (6, 8), (3, 4), (2, 2), (1, 1)]
 RETINANET = tiny(RETINA)
@@ -23,7 +25,10 @@ def heads(options):
     """The stock head and ours."""
     model = load_config(RETINANET, {f'model.{key}': value for key, value in options.items()}).model
     head = dict(model.bbox_head, train_cfg=model.train_cfg, test_cfg=model.test_cfg, stacked_convs=0)
-    return [MODELS.build(deepcopy(dict(head, type=kind))) for kind in ('RetinaHead', 'FastRetinaHead')]
+    stock = MODELS.build(deepcopy(head))
+    if model.train_cfg.assigner.type == 'MaxIoUAssigner':
+        model.train_cfg.assigner.type = 'FastMaxIoUAssigner'
+    return stock, MODELS.build(dict(head, type='FastRetinaHead'))
 
 
 def outputs_for(head, images=3):
@@ -40,6 +45,10 @@ def uneven_batch(counts=(5, 0, 2), crowds=0):
     for number, sample in enumerate(samples):
         sample.set_metainfo(dict(scale_factor=(0.5 + number, 2.0)))
     return images, samples
+
+
+def summed(losses):
+    return {name: total({name: loss}) for name, loss in losses.items()}
 
 
 def fields(results):
@@ -83,6 +92,79 @@ def test_retina_detections_equal_the_stock_heads(options, call):
     expected, actual = (head.predict_by_feat(*outputs, batch_img_metas=metas, **call) for head in (stock, ours))
     close(fields(actual), fields(expected), 1e-3)
     assert all(map(len, expected)) == (stock.test_cfg.score_thr < 1)
+
+
+@pytest.mark.parametrize('alpha, gamma, classes', [(0.25, 2.0, 5), (1.0, 1.5, 1), (0.6, 0.0, 2)])
+def test_the_focal_loss_is_torchvisions(alpha, gamma, classes):
+    logits = torch.cat([4 * torch.randn(50, classes), torch.tensor([[-6e4], [6e4]]).expand(-1, classes).repeat(2, 1)])
+    labels = torch.cat([torch.randint(classes + 1, (50,)), torch.tensor([0, 0, classes, classes])])
+    weights, one_hot = torch.rand(54), torch.eye(classes + 1)[labels, :classes]
+    weights[50:] *= 1e-4
+    exact = logits.double().requires_grad_()
+    expected = (weights[:, None] * sigmoid_focal_loss(exact, one_hot.double(), alpha, gamma)).sum()
+    actual = focal_loss(logits.requires_grad_(), labels, weights, alpha, gamma)
+    close(actual, expected.float(), 1e-5)
+    close(torch.autograd.grad(3 * actual, logits)[0], torch.autograd.grad(3 * expected, exact)[0].float(), 1e-5)
+
+
+BY_CROSS_GRID = dict(
+    _delete_=True, type='YOLOv5CrossGridAssigner', prior_generator=RETINANET.model.bbox_head.anchor_generator
+)
+
+
+@pytest.mark.parametrize(
+    'options, is_batched',
+    [
+        ({}, True),
+        ({'train_cfg.allowed_border': 20, 'train_cfg.pos_weight': 0.5, 'train_cfg.assigner.ignore_iof_thr': 0.3}, True),
+        ({'bbox_head.loss_cls': dict(alpha=0.4, gamma=1.5, loss_weight=2), 'bbox_head.loss_bbox.loss_weight': 3}, True),
+        ({'bbox_head.reg_decoded_bbox': True, 'bbox_head.loss_bbox.type': 'GIoULoss'}, True),
+        ({'train_cfg.assigner': BY_CROSS_GRID}, True),
+        ({'bbox_head.loss_cls': dict(_delete_=True, type='GHMC', use_sigmoid=True)}, False),
+        ({'bbox_head.loss_bbox.type': 'GHMR'}, False),
+        ({'bbox_head.bbox_coder.type': 'LegacyDeltaXYWHBBoxCoder'}, False),
+        (
+            {'train_cfg.sampler': dict(type='RandomSampler', num=9999, pos_fraction=0.5, add_gt_as_proposals=False)},
+            False,
+        ),
+    ],
+)
+def test_retina_losses_and_gradients_equal_the_stock_heads(options, is_batched):
+    stock, ours = heads(options)
+    logits, deltas = outputs_for(stock)
+    for counts in (5, 0, 2), (0, 0, 0):
+        objects, crowds, metas = unpack_gt_instances(uneven_batch(counts, crowds=1)[1])
+        expected, actual = (head.loss_by_feat(logits, deltas, objects, metas, crowds) for head in (stock, ours))
+        assert torch.is_tensor(actual['loss_cls']) == is_batched  # the stock head gives a list
+        close(summed(actual), summed(expected))
+        close(*(torch.autograd.grad(total(losses), logits + deltas) for losses in (actual, expected)), 1e-5)
+
+
+def test_the_cross_grid_assigner_must_have_the_heads_anchors():
+    _, head = heads({'train_cfg.assigner': BY_CROSS_GRID, 'bbox_head.anchor_generator.octave_base_scale': 3})
+    objects, _, metas = unpack_gt_instances(uneven_batch()[1])
+    with pytest.raises(ValueError, match='Give both one config'):
+        head.loss_by_feat(*outputs_for(head), objects, metas)
+
+
+@pytest.mark.parametrize('norm, passes', [(None, 1), (dict(type='BN'), 2)])
+def test_supervised_retinanet_equals_one_of_stock_parts(norm, passes):
+    cfg = tiny_family('retinanet')
+    cfg.model.bbox_head.update(stacked_convs=1, norm_cfg=norm)
+    cfg.model.aux_train_cfg.sampler.num = 128  # all RoIs
+    stock_parts = {
+        'model.bbox_head.type': 'RetinaHead',
+        'model.train_cfg.assigner.type': 'MaxIoUAssigner',
+        'model.aux_train_cfg.assigner': dict(type='MaxIoUAssigner'),
+    }
+    ours, stock, data = build(cfg), build(load_config(cfg, stock_parts)), uneven_batch()
+    torch.nn.init.normal_(ours.bbox_head.retina_cls.weight, std=0.1)  # or the scores are too close to be ranked
+    stock.load_state_dict(ours.state_dict())
+    close(losses_and_gradients(ours, *data), losses_and_gradients(stock, *data), 1e-3)
+    calls = []
+    ours.bbox_head.register_forward_hook(lambda *_: calls.append(1))
+    ours.loss(*data)
+    assert len(calls) == passes
 
 
 @pytest.fixture(scope='module', params=['retinanet', 'cross_grid_yolo'])
@@ -151,9 +233,14 @@ def test_an_accelerated_retinanet_still_takes_consistent_supervision():
 
 
 @pytest.mark.parametrize(
-    'options, cause', [({'test_cfg.nms.type': 'soft_nms'}, 'test_cfg.nms'), ({'bbox_head.type': 'RetinaHead'}, 'do')]
+    'options, cause',
+    [
+        ({'test_cfg.nms.type': 'soft_nms'}, 'test_cfg.nms'),
+        ({'bbox_head.type': 'RetinaHead'}, 'bbox_head'),
+        ({'bbox_head.anchor_generator.use_box_type': True}, 'bbox_head.anchor_generator'),
+    ],
 )
 def test_what_cannot_detect_padded_says_why(options, cause):
     cfg = load_config(swap_in_augfpn(RETINANET, ['fast']), {f'model.{key}': value for key, value in options.items()})
-    with pytest.raises(ValueError, match=f'no padded detections.*{cause}'):
+    with pytest.raises(ValueError, match=f'With this {cause},'):
         MODELS.build(cfg.model).eval().detect_padded(torch.zeros(1, 3, 32, 32), torch.tensor([[32, 32]]))

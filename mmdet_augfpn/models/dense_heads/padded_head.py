@@ -50,15 +50,10 @@ class PaddedDenseHead(BaseDenseHead):
     def detect_by_feat(
         self, outputs: Outputs, image_sizes: Tensor, cfg: ConfigDict, scale_factors: Tensor | None = None
     ) -> Detections:
-        """With (B, 2) `scale_factors` along x and y, the boxes are in pixels of the original images. It traces.
+        """For a `cfg` with which the head `detects_padded`. It traces.
 
-        Raises:
-            ValueError: Not `can_detect_padded`.
+        With (B, 2) `scale_factors` along x and y, the boxes are in pixels of the original images.
         """
-        if not self.can_detect_padded(cfg):
-            raise ValueError(
-                f'{type(self).__name__} gives no padded detections with this {self.slow_setting() or "test_cfg.nms"}.'
-            )
         boxes, scores, labels = self.scored_boxes(outputs, image_sizes, cfg)
         if scale_factors is not None:
             boxes = boxes / scale_factors.repeat(1, 2)[:, None]
@@ -67,9 +62,9 @@ class PaddedDenseHead(BaseDenseHead):
             valid = valid & ((boxes[:, :, 2:] - boxes[:, :, :2]).amin(dim=2) > cfg.min_bbox_size)
         return suppress(boxes, scores, labels, valid, cfg)
 
-    def can_detect_padded(self, cfg: ConfigDict) -> bool:
+    def detects_padded(self, cfg: ConfigDict | None) -> bool:
         """False with a `slow_setting`, and unless `cfg` asks for plain greedy NMS."""
-        return not self.slow_setting() and is_plain_nms(cfg.get('nms'))
+        return not self.slow_setting() and is_plain_nms((cfg or {}).get('nms'))
 
     def _predict_by_outputs(
         self, outputs: Outputs, metas: Sequence[dict], cfg: ConfigDict | None, rescale: bool, with_nms: bool
@@ -77,7 +72,7 @@ class PaddedDenseHead(BaseDenseHead):
         """`predict_by_feat`. Any other kind of NMS is left to the stock code, image by image."""
         cfg, device = ConfigDict(cfg or self.test_cfg), outputs[0][0].device
         image_sizes = _pairs(metas, 'img_shape', device)
-        if with_nms and self.can_detect_padded(cfg):
+        if with_nms and self.detects_padded(cfg):
             scale_factors = _pairs(metas, 'scale_factor', device) if rescale else None
             return self.detect_by_feat(outputs, image_sizes, cfg, scale_factors).unpadded()
         results = []

@@ -9,7 +9,6 @@ from .retina_head import FastRetinaHead
 from .roi_extractor import FastRoIExtractor
 from .rpn_head import FastRPNHead
 from .sampler import FastRandomSampler
-from .single_stage import FastRetinaNet, FastSingleStageDetector, FastYOLOV3
 
 __all__ = [
     'FastDetDataPreprocessor',
@@ -21,10 +20,7 @@ __all__ = [
     'FastResNeXt',
     'FastResNet',
     'FastRetinaHead',
-    'FastRetinaNet',
     'FastRoIExtractor',
     'FastShared2FCBBoxHead',
-    'FastSingleStageDetector',
-    'FastYOLOV3',
     'FastYOLOV3Neck',
 ]

@@ -7,8 +7,8 @@ from mmengine import ConfigDict
 from torch import Tensor
 
 from ..dense_heads.padded_head import PaddedDenseHead
+from ..fast.features import channels_last_features
 from ..padded import Detections
-from .features import channels_last_features
 
 
 @MODELS.register_module()
@@ -32,14 +32,20 @@ class FastSingleStageDetector(SingleStageDetector):
             image_sizes: (B, 2): each image's height and width without the padding.
 
         Raises:
-            ValueError: The head, or one of its settings, has only the stock code.
+            ValueError: The model has a `slow_test_setting`.
         """
+        if setting := self.slow_test_setting():
+            raise ValueError(f'With this {setting}, only `predict` can detect, image by image.')
         head = self.bbox_head
-        if not isinstance(head, PaddedDenseHead):
-            raise ValueError(
-                f'{type(head).__name__} gives no padded detections; FastRetinaHead and YOLOv5CrossGridHead do.'
-            )
         return head.detect_by_feat(head(self._features(images)), image_sizes, ConfigDict(head.test_cfg))
+
+    def slow_test_setting(self) -> str | None:
+        """The name of a setting that `detect_padded` cannot serve, if there is one."""
+        if not isinstance(self.bbox_head, PaddedDenseHead):
+            return 'bbox_head'
+        if setting := self.bbox_head.slow_setting():
+            return f'bbox_head.{setting}'
+        return None if self.bbox_head.detects_padded(self.bbox_head.test_cfg) else 'test_cfg.nms'
 
     def _features(self, images: Tensor) -> tuple[Tensor, ...]:
         if isinstance(self.bbox_head, PaddedDenseHead) and self.bbox_head.may_read_channels_last():
