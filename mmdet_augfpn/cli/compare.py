@@ -3,16 +3,22 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mmengine import Config
+
 from ..config import load_config
-from ..engine import take_device, with_amp
+from ..config.dataset import source_to_follow
+from ..engine import Checkpoint, read_checkpoint, take_device, with_amp
 from ..experiments.compare import compare
 from ..experiments.contenders import like_against_like, with_its_swap
+from ..trained.convert import fine_tuning_config
 from .common import add_config, add_data, with_data
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = '%(prog)s (CONFIG... | CONFIG CHECKPOINT) [options]'
+    parser.epilog = 'With a checkpoint: does upgrading it help, against training its FPN on for just as long?'
     add_config(parser, nargs='+')
-    add_data(parser, required=True)
+    add_data(parser)
     parser.add_argument('--seeds', type=int, default=3, help='runs per config, with seeds 0, 1, ... (default: 3)')
     parser.add_argument('--out', type=Path, default=Path('work_dirs/compare'), help='default: work_dirs/compare')
     parser.add_argument('--min-boxes', type=int, default=0, help='score only classes with this many training boxes')
@@ -26,14 +32,33 @@ def run(args: Namespace) -> None:
     if args.seeds < 1 or args.jobs < 1:
         raise ValueError('--seeds and --jobs must be at least 1.')
     print(take_device())
-    stems = [Path(name).stem for name in args.config]
-    names = stems if len(set(stems)) == len(stems) else args.config
-    configs = {name: load_config(source, args.cfg_options) for name, source in zip(names, args.config)}
-    if len(configs) == 1:
-        configs = with_its_swap(*configs.popitem())
+    configs, start = _contenders(args)
     configs, notes = (configs, ['The configs were run as they are.']) if args.as_is else like_against_like(configs)
     for name, cfg in configs.items():
-        cfg = with_data(cfg, args, min_boxes=args.min_boxes, holdout=args.holdout)
+        cfg = _on_its_data(cfg, args, start)
         configs[name] = with_amp(cfg) if args.amp else cfg
-    print(compare(configs, args.seeds, args.out, args.jobs, notes))
+    print(compare(configs, args.seeds, args.out, args.jobs, notes, start))
     print(f'Wrote results.md, results.json and curves.png to {args.out}.')
+
+
+def _contenders(args: Namespace) -> tuple[dict[str, Config], Checkpoint | None]:
+    """The configs by name, and the checkpoint that they go on from."""
+    stems = [Path(name).stem for name in args.config]
+    is_checkpoint = [name.endswith(('.pth', '.pt')) or '://' in name for name in args.config]
+    if is_checkpoint == [False, True]:
+        start = read_checkpoint(args.config[1])
+        return with_its_swap(stems[0], fine_tuning_config(args.config[0], start, args.cfg_options)), start
+    if any(is_checkpoint):
+        raise ValueError('A checkpoint follows the one FPN config that it belongs to: compare CONFIG CHECKPOINT.')
+    names = stems if len(set(stems)) == len(stems) else args.config
+    configs = {name: load_config(source, args.cfg_options) for name, source in zip(names, args.config)}
+    return with_its_swap(*configs.popitem()) if len(configs) == 1 else configs, None
+
+
+def _on_its_data(cfg: Config, args: Namespace, start: Checkpoint | None) -> Config:
+    chosen = {key: value for key in ('min_boxes', 'holdout') if (value := vars(args)[key])}
+    if chosen and not (args.data or source_to_follow(cfg)):
+        raise ValueError('--holdout and --min-boxes go with --data DIR.')
+    if start and args.holdout:
+        raise ValueError(f'{start.name} has been trained on the images that --holdout would score on.')
+    return with_data(cfg, args, **chosen, **(dict(keep_model=True, **start.data_options) if start else {}))

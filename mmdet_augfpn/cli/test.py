@@ -26,9 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     begin_run(args)
     cfg, checkpoint = open_checkpoint(args, swap=args.augfpn, needs_data=not args.data)
-    as_trained = {key: checkpoint.data_source.get(key) for key in ('classes', 'held_out')}
-    as_trained['model_classes'] = checkpoint.classes
-    cfg = with_data(cfg, args, scoring_only=True, keep_model=checkpoint.config is not None, **as_trained)
+    cfg = with_data(cfg, args, scoring_only=True, keep_model=checkpoint.config is not None, **checkpoint.data_options)
     cfg.launcher, cfg.work_dir = args.launcher, args.work_dir or cfg.get('work_dir') or 'work_dirs/test'
     if args.show or args.show_dir:
         cfg.setdefault('default_hooks', {}).setdefault('visualization', dict(type='DetVisualizationHook'))

@@ -68,7 +68,10 @@ def _load_all(files: list[str], root: Path, loading: Mapping) -> tuple[dict[str,
         new = [file for file in stamps if file not in known or known[file].stamp != stamps[file]]
         threads = ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1))
         try:
-            with threads, tqdm(desc='Checking', total=len(new), unit='image', delay=1, leave=False) as progress:
+            with (
+                threads,
+                tqdm(desc='Checking', total=len(new), unit='image', delay=1, leave=False, disable=None) as progress,
+            ):
                 for start in range(0, len(new), _CHUNK):
                     chunk = new[start : start + _CHUNK]
                     for file, outcome in zip(chunk, threads.map(load, chunk)):

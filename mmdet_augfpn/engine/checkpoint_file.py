@@ -79,6 +79,11 @@ class Checkpoint:
         """The arguments that --data had in its training; empty if that was not used."""
         return data_source(Config(self.config)) or {}
 
+    @property
+    def data_options(self) -> dict:
+        """For `use_dataset`: the labels that the model knows, and the validation images that it has never seen."""
+        return dict(model_classes=self.classes, **{key: self.data_source.get(key) for key in ('classes', 'held_out')})
+
 
 def read_checkpoint(source: str | Path) -> Checkpoint:
     """Opens a path or a URL as data."""

@@ -27,12 +27,18 @@ def check_data_is_there(cfg: Config, split: str) -> None:
         raise ValueError('The data has a validation file only. Name a file to train on with --train-ann.')
     if 'source' in dataset and is_cached(file):  # it is made again from the user's folder
         return
-    path = os.path.join(dataset.get('data_root') or '', file)
-    if '://' not in path and not dataset.get('backend_args') and not os.path.exists(path or '.'):
+    path = annotation_path(dataset)
+    if '://' not in path and not dataset.get('backend_args') and not os.path.exists(path):
         raise FileNotFoundError(
             f'The config expects its data at {path}. Put it there, pass --data DIR to use a folder of your own, '
             'or run `augfpn demo`, which needs none.'
         )
+
+
+def annotation_path(dataset: dict) -> str:
+    """Absolute, unless it is in a remote store."""
+    path = os.path.join(dataset.get('data_root') or '', dataset.get('ann_file') or '')
+    return path if '://' in path else os.path.abspath(path)
 
 
 def refuse_existing_results(evaluator: object) -> None:

@@ -8,6 +8,7 @@ from mmengine import Config
 from ..config.dataset import CLASS_COUNTS, data_source
 from ..config.meaning import contradictions, stock_name
 from ..config.walking import differing_keys, innermost_dataset, leaves, sections
+from .data_checks import annotation_path
 from .folder import RunFolder
 
 _EXPERIMENT = ('model', 'train_dataloader', 'optim_wrapper', 'param_scheduler', 'custom_hooks', 'randomness')
@@ -36,7 +37,7 @@ def data_place(cfg: dict) -> tuple[str, str]:
     dataset = innermost_dataset(cfg['train_dataloader'])
     if source := dataset.get('source') or data_source(Config(cfg)):
         return str(source['root']), os.path.basename(source.get('train_ann') or '')
-    return os.path.abspath(os.path.join(dataset.get('data_root') or '', dataset.get('ann_file') or '')), ''
+    return annotation_path(dataset), ''
 
 
 def _classes(cfg: dict) -> list:

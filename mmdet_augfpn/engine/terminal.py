@@ -15,6 +15,7 @@ from typing import Any, TextIO
 from mmengine import MMLogger
 from tqdm import tqdm
 
+_US = 'mmdet_augfpn'
 _LIBRARIES = ('mmengine', 'mmcv', 'mmdet', 'pycocotools', 'lvis')
 _MESSENGERS = ('logging', 'mmengine.logging.logger', 'warnings', '_py_warnings', __name__)
 _FOR_DEVELOPERS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning)
@@ -29,6 +30,7 @@ _HARMLESS = re.compile(
             'torch.meshgrid: in an upcoming release',
             'init_weights of .* has been called more than once',
             'The dataset metainfo from the resumed checkpoint is different',  # other classes are refused
+            'but `self.param_schedulers` is None',
             'Advance dataloader',
             'Detected call of `(lr_)?scheduler.step',  # on resuming, and when a loss scaler skips the first step
         )
@@ -49,7 +51,7 @@ class Terminal:
         self.undo = ExitStack()
         self.unfinished_line = ''
         self.early_lines: list[str] = []
-        self.warned: set[str] = set()
+        self.said: set[str] = set()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.stream, name)
@@ -58,7 +60,7 @@ class Terminal:
         speaker = _speaker()
         if speaker in _LIBRARIES:
             self._log(text)
-        elif not (self.is_silent and speaker == 'mmdet_augfpn'):
+        elif not (self.is_silent and speaker == _US):
             lines, newline, self.unfinished_line = (self.unfinished_line + text).rpartition('\n')
             self._show(lines + newline)
         return len(text)
@@ -94,12 +96,14 @@ class Terminal:
         if record.levelno >= logging.WARNING:
             self._warn(text)
         elif not (self.is_silent or _speaker() in _LIBRARIES or getattr(record, 'is_detail', False)):
-            self._show(f'{text}\n')
+            if _speaker() != _US or text not in self.said:  # such as the summary of data that several configs share
+                self._show(f'{text}\n')
+            self.said.add(text)
         return False
 
     def _warn(self, text: str) -> None:
-        if not (self.is_silent or text in self.warned or _HARMLESS.search(text[:300])):
-            self.warned.add(text)
+        if not (self.is_silent or text in self.said or _HARMLESS.search(text[:300])):
+            self.said.add(text)
             lines = [_shortened(line) for line in text.splitlines() if line.strip()]
             more = [f'... and {len(lines) - 12} more lines, which are in the log'] if len(lines) > 12 else []
             self._show('Warning: ' + '\n  '.join(lines[:12] + more) + '\n')

@@ -10,33 +10,43 @@ from scipy import stats
 from tqdm import tqdm
 
 from ..config import load_config
-from ..engine import results_folder
+from ..config.registered import DATA_REGISTRIES, default_argument, registered
+from ..config.walking import innermost_dataset, sections
+from ..engine import Checkpoint, results_folder
+from ..engine.data_checks import annotation_path, check_data_is_there
 from ..files import write_whole
 from ..pictures.curves import plot_curves
 from ..tables import as_text, markdown_table
 from .run_key import run_key
-from .runs import METRICS, run_all
+from .runs import METRICS, run_all, score_once
 
 
-def compare(configs: dict[str, Config], seeds: int, out: Path, jobs: int = 1, notes: Sequence[str] = ()) -> str:
-    """Writes results.md, results.json and curves.png, and returns the table. The first config is the baseline."""
-    for name, cfg in configs.items():
-        _check_scoring(name, cfg.get('val_evaluator'))
-    folders, tasks = {}, {}
-    for seed in range(seeds):
-        for name, cfg in configs.items():
-            seeded = load_config(cfg, {'randomness.seed': seed, 'work_dir': None, 'resume': False})
-            seeded.val_evaluator.pop('outfile_prefix', None)  # every run would write to that one file
-            folder = folders[name, seed] = out.absolute() / 'runs' / f'{run_key(seeded)}_seed{seed}'
-            tasks[folder] = seeded.to_dict(), folder
+def compare(
+    configs: dict[str, Config],
+    seeds: int,
+    out: Path,
+    jobs: int = 1,
+    notes: Sequence[str] = (),
+    start: Checkpoint | None = None,
+) -> str:
+    """Writes results.md, results.json and curves.png, and returns the table. The first config is the baseline.
+
+    Args:
+        start: The FPN's checkpoint from which the two configs, that FPN and its upgrade, go on.
+    """
+    configs = {name: _for_a_run(name, cfg) for name, cfg in configs.items()}
+    _refuse_different_tests(configs)
     print(f'Logs and checkpoints are under {out / "runs"}.')
-    results = dict(iter(tqdm(run_all(list(tasks.values()), jobs), 'Runs', len(tasks), unit='run')))
-    runs: dict[str, list[dict]] = {name: [] for name in configs}
-    for (name, seed), folder in folders.items():
-        runs[name].append(dict(seed=seed, folder=str(folder), **results[folder]))
+    keys = {name: run_key(cfg) for name, cfg in configs.items()}
+    first, parent = next(iter(configs)), out.absolute() / 'runs'
+    before = score_once(configs[first], start, parent / f'{keys[first]}_start') if start else None
+    folders = {(name, seed): parent / f'{keys[name]}_seed{seed}' for seed in range(seeds) for name in configs}
+    runs = _runs(configs, folders, jobs)
 
-    baseline = next(iter(runs.values()))
-    report = {name: _summary(own, None if own is baseline else baseline) for name, own in runs.items()}
+    report = {name: _summary(own, None if name == first else runs[first]) for name, own in runs.items()}
+    if start and before:
+        notes = [*_on_upgrading(start.name, before['AP'], *report.values()), *notes]
+        report[first]['before'] = before
     table = _table(report) + ''.join(f'- {as_text(note)}\n' for note in notes)
     with results_folder(out, 'compare') as written:
         write_whole(written.scratch / 'results.json', json.dumps(report, indent=1))
@@ -45,15 +55,76 @@ def compare(configs: dict[str, Config], seeds: int, out: Path, jobs: int = 1, no
     return table
 
 
-def _check_scoring(name: str, evaluator: dict | None) -> None:
-    """Before any training: will there be an AP to compare?"""
-    if not evaluator:
+def _runs(configs: dict[str, Config], folders: dict[tuple[str, int], Path], jobs: int) -> dict[str, list[dict]]:
+    """`folders` is by name and seed. Configs that are equal share theirs, and are trained once."""
+    owners, results = {folder: key for key, folder in folders.items()}, {}
+    tasks = [
+        (load_config(configs[name], {'randomness.seed': seed}).to_dict(), at) for at, (name, seed) in owners.items()
+    ]
+    for folder, result in tqdm(run_all(tasks, jobs), 'Runs', len(tasks), unit='run', leave=False, disable=None):
+        results[folder] = result
+        print('{}, seed {}: AP {}'.format(*owners[folder], result['scores']['AP']), flush=True)
+    runs: dict[str, list[dict]] = {name: [] for name in configs}
+    for (name, seed), folder in folders.items():
+        runs[name].append(dict(seed=seed, folder=str(folder), **results[folder]))
+    return runs
+
+
+def _for_a_run(name: str, cfg: Config) -> Config:
+    """A copy without a seed or a place of its own. Raises, before any training, if there will be no AP to compare."""
+    cfg = load_config(cfg, {'randomness.seed': None, 'work_dir': None, 'resume': False})
+    if not cfg.get('val_evaluator'):
         raise ValueError(f'{name} has no val_dataloader, so there is nothing to compare.')
-    metrics = np.atleast_1d(evaluator.get('metric', 'bbox'))
-    if not {'bbox', 'segm'} & set(metrics) or any(map(evaluator.get, ('prefix', 'metric_items', 'format_only'))):
-        raise ValueError(f"{name}: val_evaluator needs metric 'bbox' or 'segm' under its usual names.")
-    if all(box['iscrowd'] for box in json.loads(Path(evaluator['ann_file']).read_bytes())['annotations']):
-        raise ValueError('The validation data has no boxes to score. Lower --min-boxes, or name another --val-ann.')
+    for split in ('train', 'val'):
+        check_data_is_there(cfg, split)
+    metrics = [section for _, section in sections(cfg.val_evaluator) if 'type' in section]
+    for metric in metrics:
+        metric.pop('outfile_prefix', None)  # every run would write to that one file
+    if not (usable := next(filter(_gives_ap, metrics), None)):
+        raise ValueError(f"{name}: val_evaluator needs COCO's 'bbox' or 'segm', or VOC's 'mAP', under its usual names.")
+    if Path(usable.get('ann_file') or '').is_file():
+        boxes = json.loads(Path(usable['ann_file']).read_bytes()).get('annotations', [])
+        if all(box.get('iscrowd') for box in boxes):
+            raise ValueError('The validation data has no boxes to score. Lower --min-boxes, or name another --val-ann.')
+    return cfg
+
+
+def _gives_ap(metric: dict) -> bool:
+    kind = registered(metric['type'], DATA_REGISTRIES)
+    if any(map(metric.get, ('prefix', 'metric_items', 'format_only'))):
+        return False
+    prefix, usual = getattr(kind, 'default_prefix', None), default_argument(kind, 'metric') or 'bbox'
+    asked = {(prefix, name) for name in np.atleast_1d(metric.get('metric', usual))}
+    return bool(asked & {('coco', 'bbox'), ('coco', 'segm'), ('pascal_voc', 'mAP')})
+
+
+def _refuse_different_tests(configs: dict[str, Config]) -> None:
+    places = {name: _validation_data(cfg) for name, cfg in configs.items()}
+    first, *others = places
+    if other := next((name for name in others if places[name] != places[first]), None):
+        raise ValueError(f'{first} and {other} validate on different data. Pass --data DIR to give them the same.')
+
+
+def _validation_data(cfg: Config) -> tuple:
+    dataset = innermost_dataset(cfg.val_dataloader)
+    source = dataset.get('source')
+    place = (source['root'], source.get('val_ann'), source.get('held_out')) if source else annotation_path(dataset)
+    return place, dataset.get('indices'), set((dataset.get('metainfo') or {}).get('classes') or ())
+
+
+def _on_upgrading(checkpoint: str, before: float, fpn: dict, upgraded: dict) -> list[str]:
+    difference = upgraded['difference']
+    if not difference['beyond_noise']:
+        answer = 'These runs show no gain and no loss from upgrading'
+    else:
+        answer = 'Upgrading helps' if difference['mean'] > 0 else 'Upgrading hurts'
+    notes = [
+        f'{answer}: {difference["mean"]:+.1f} AP against the FPN, trained on for just as long.',
+        f'Both went on from {checkpoint}, which has AP {before:.1f}.',
+    ]
+    if max(fpn['mean']['AP'], upgraded['mean']['AP']) < before:
+        notes.append('Both ended below that. Try a lower optim_wrapper.optimizer.lr.')
+    return notes
 
 
 def paired_difference(values: Sequence[float], baseline: Sequence[float]) -> dict:

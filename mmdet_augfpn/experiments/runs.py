@@ -4,7 +4,7 @@ import json
 import signal
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from multiprocessing import active_children, get_context
@@ -18,15 +18,19 @@ from mmengine.runner import Runner
 from mmengine.utils import import_modules_from_strings
 
 from ..config import load_config
-from ..engine import take_device, train
+from ..engine import Checkpoint, take_device, train
 from ..files import write_whole
 from ..models import is_auxiliary
+from ..trained import score
 
 METRICS = {'AP': 'mAP', 'AP50': 'mAP_50', 'APs': 'mAP_s', 'APm': 'mAP_m', 'APl': 'mAP_l'}
+_VOC_NAMES = {'mAP': 'mAP', 'mAP_50': 'AP50'}
 
 
 def scores(metrics: dict) -> dict[str, float | None]:
     """In AP points, for boxes, or else masks. None where no object has that size; 0 if nothing was detected."""
+    if 'pascal_voc/mAP' in metrics:  # by default at IoU 0.5 alone, and never by size
+        metrics = {f'coco/bbox_{key}': metrics.get(f'pascal_voc/{_VOC_NAMES.get(key)}', -1) for key in METRICS.values()}
     kind = 'bbox' if 'coco/bbox_mAP' in metrics else 'segm'
     values = {name: metrics.get(f'coco/{kind}_{key}', 0) for name, key in METRICS.items()}
     return {name: round(100 * value, 1) if value >= 0 else None for name, value in values.items()}
@@ -91,15 +95,28 @@ def _start_worker(threads: int) -> None:
 
 def run_once(settings: dict, folder: Path) -> dict:
     """Trains in `folder`, or goes on from its last checkpoint, or returns the result that is there."""
+    return _once(folder, lambda: _train(load_config(Config(settings)), folder))
+
+
+def score_once(cfg: Config, checkpoint: Checkpoint, folder: Path) -> dict:
+    """The checkpoint's scores on the data that a run of `cfg` validates on."""
+    cfg = load_config(cfg, dict(work_dir=str(folder)))
+    cfg.test_cfg, cfg.test_dataloader, cfg.test_evaluator = dict(type='TestLoop'), cfg.val_dataloader, cfg.val_evaluator
+    return _once(folder, lambda: scores(score(cfg, checkpoint)[0].metrics))
+
+
+def _once(folder: Path, work: Callable[[], dict]) -> dict:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / 'result.json').exists():
         with output_to(folder / 'console.log'):
-            write_whole(folder / 'result.json', json.dumps(_train(load_config(Config(settings)), folder)))
+            write_whole(folder / 'result.json', json.dumps(work()))
     return json.loads((folder / 'result.json').read_text())
 
 
 def _train(cfg: Config, folder: Path) -> dict:
-    import_modules_from_strings(**cfg.custom_imports)  # a worker process has not read the config's file
+    import_modules_from_strings(
+        **cfg.get('custom_imports') or dict(imports=[])
+    )  # a worker process has not read the config's file
     recorder = _Recorder(folder / 'curve.json')
     try:
         runner = train(cfg, folder, resume=True, hooks=[recorder])

@@ -30,7 +30,9 @@ def sweep(pattern: str, out: Path) -> list[dict]:
     """Checks the stock configs that match a glob. Writes sweep.json and sweep.md, and returns the records."""
     records, kinds = [], set[str]()
     init_default_scope('mmdet')
-    for path in tqdm([path for path in sorted(STOCK.glob(pattern)) if '_base_' not in path.parts], 'Configs'):
+    for path in tqdm(
+        [path for path in sorted(STOCK.glob(pattern)) if '_base_' not in path.parts], 'Configs', disable=None
+    ):
         with warnings.catch_warnings(), redirect_stdout(StringIO()):
             warnings.simplefilter('ignore')
             try:

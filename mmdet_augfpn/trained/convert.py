@@ -29,12 +29,8 @@ def upgrade(
     config_file, weights_file = out / 'augfpn.py', out.absolute() / 'augfpn.pth'
     refuse_existing(config_file, weights_file)
     source = read_checkpoint(checkpoint)
-    cfg = config_for(source, config, options)
-    model = build_detector(cfg, source).cfg.model  # fails unless the weights are all there
-    if source.config and is_ready_made(config):
-        cfg = load_config(_recipe_around(cfg, config, source), options)
-        model.train_cfg = model.get('train_cfg') or cfg.model.get('train_cfg')
-    cfg.model, cfg.load_from = model, str(weights_file)
+    cfg = fine_tuning_config(config, source, options)
+    cfg.load_from = str(weights_file)
     own = set(own_types(cfg))
     cfg, report = swap_with_report(cfg, parts)
     if replaced := own - set(own_types(cfg)):
@@ -49,6 +45,17 @@ def upgrade(
         weights_file.unlink()
         raise
     return report
+
+
+def fine_tuning_config(config: str | Path, source: Checkpoint, options: dict | None = None) -> Config:
+    """`config`, made to train on from the checkpoint: with its model, and with its weights in `load_from`."""
+    cfg = config_for(source, config, options)
+    model = build_detector(cfg, source).cfg.model  # fails unless the weights are all there
+    if source.config and is_ready_made(config):
+        cfg = load_config(_recipe_around(cfg, config, source), options)
+        model.train_cfg = model.get('train_cfg') or cfg.model.get('train_cfg')
+    cfg.model, cfg.load_from = model, source.name
+    return cfg
 
 
 def _recipe_around(own: Config, zoo_name: str | Path, checkpoint: Checkpoint) -> Config:

@@ -66,7 +66,7 @@ def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: 
     make_input, classes, written, uses = InputMaker(model), model.dataset_meta['classes'], [], []
     names = {tag: picture_names(list(images), out, f'{tag}.png') for tag in ('levels', 'cells')}
     chosen = list(images.items())[: None if extractor else pictures]
-    for index, (path, labelled) in enumerate(tqdm(chosen, 'Explaining', unit='image')):
+    for index, (path, labelled) in enumerate(tqdm(chosen, 'Explaining', unit='image', disable=None)):
         try:
             batch = make_input(path)
         except Exception as error:  # whatever is odd about one file, the others are still wanted

@@ -16,6 +16,7 @@ from helpers import ROOT, close, tiny
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.finding import ZOO
 from mmdet_augfpn.config.walking import innermost_dataset, sections
+from mmdet_augfpn.engine import read_checkpoint
 
 pytestmark = pytest.mark.usefixtures('here')
 NAMES = sorted(path.stem for path in ZOO.glob('*.py'))
@@ -33,6 +34,7 @@ def launch(*command):
     command = [str(part).replace('PORT', port) for part in command]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stderr[-4000:]
+    return done.stdout
 
 
 def shrunk(name):
@@ -79,11 +81,13 @@ def test_every_zoo_config_trains_and_the_ranks_agree_also_on_stopping(shapes):
     frozen_late = {'model.backbone.type': 'MobileNetV2', 'find_unused_parameters': False}
     load_config(shrunk('faster_rcnn_fpn_mobilenetv2_quick'), frozen_late).dump('small/stock.py')
     torchrun = [sys.executable, '-m', 'torch.distributed.run', '--nproc_per_node=2', '--master_port=PORT']
-    launch(*torchrun, Path(__file__).with_name('two_ranks.py'), *NAMES, 'stock')
+    said = launch(*torchrun, Path(__file__).with_name('two_ranks.py'), *NAMES, 'stock')
 
     first, second = (json.loads(Path(f'rank{rank}.json').read_text()) for rank in range(2))
     assert first == second and 'holds a run already' in first['taken'] and 'at iteration 1' in first['nan']
     assert all(first[name][0] == 2 and checkpoints(f'work_dirs/{name}') == ['epoch_2.pth'] for name in NAMES)
+    assert read_checkpoint('counting/best.pth').weights['weight'] == 2 and said.count('Epoch 3/3  loss') == 1
+    assert said.count('Running on') == len(NAMES) + 5 and 'mmengine' not in said
 
 
 def test_dist_train_passes_its_arguments_on():

@@ -9,6 +9,7 @@ from helpers import skip_repeated_work
 from mmengine.dist import get_rank
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
+from toy import toy
 
 from mmdet_augfpn.cli import main
 
@@ -46,4 +47,7 @@ if __name__ == '__main__':
             train(name, *flags)
         except SystemExit as stop:
             outcomes[mishap] = stop.code
+    for epochs in (2, 3):
+        toy(epochs, peak=2, ranks=2).dump(config := f'counting_{get_rank()}.py')
+        main(['train', config, '--launcher', 'pytorch', '--work-dir', 'counting', '--resume'])
     Path(f'rank{get_rank()}.json').write_text(json.dumps(outcomes))

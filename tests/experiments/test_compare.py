@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
+from commands import edit_json
 from helpers import FASTER, build, tiny_file
 from scipy import stats
 
@@ -120,11 +121,11 @@ def test_like_against_like(mine):
         like_against_like(stock | dict(b=load_config(mine, dict(load_from='fpn.pth'))))
 
 
-def test_a_run_is_stale_once_code_or_starting_weights_change(mine, monkeypatch):
+def test_a_run_is_stale_once_code_or_starting_weights_change(mine, shapes, monkeypatch):
     for name in 'my_code.py', 'start.pth':
         Path(name).write_text('# one')
     __import__('my_code')
-    cfg = load_config(mine, {'custom_imports.imports': ['my_code'], 'load_from': 'start.pth'})
+    cfg = load_config(use_dataset(mine, shapes), {'custom_imports.imports': ['my_code'], 'load_from': 'start.pth'})
     keys = [run_key(cfg), run_key(cfg)]
     for name in 'my_code.py', 'start.pth':
         Path(name).write_text('# two')
@@ -163,3 +164,65 @@ def test_amp_reaches_every_side(flags, mine, shapes, monkeypatch):
     monkeypatch.setattr('mmdet_augfpn.cli.compare.compare', spy := Mock())
     main(['compare', mine, '--data', str(shapes), *flags])
     assert ['Amp' in cfg.optim_wrapper.type for cfg in spy.call_args.args[0].values()] == [bool(flags)] * 2
+
+
+@pytest.fixture
+def own_data(here, shapes):
+    """Options that point the config at a copy of the shapes, as a user of MMDetection does."""
+    shutil.copytree(shapes, 'data')
+    options = {'model.roi_head.bbox_head.num_classes': 3}
+    for split, file in dict(train='train.json', val='val.json', test='val.json').items():
+        place = dict(data_root='data', ann_file=file, data_prefix=dict(img='images'))
+        options[f'{split}_dataloader.dataset'] = place | dict(metainfo=dict(classes=('disc', 'square', 'triangle')))
+    options['val_evaluator.ann_file'] = options['test_evaluator.ann_file'] = 'data/val.json'
+    return options
+
+
+def test_a_configs_own_data_is_used_and_watched(own_data, here):
+    config = tiny_file(FASTER, here, **own_data)
+    main(['compare', str(config), '--seeds', '1', '--out', 'out'])
+    assert 'one seed cannot tell' in Path('out/results.md').read_text()
+    keys = [run_key(load_config(config)), run_key(load_config(config))]
+    edit_json('data/train.json', lambda coco: coco['annotations'].pop())
+    keys.append(run_key(load_config(config)))
+    shutil.copy('data/images/train_001.jpg', 'data/images/val_001.jpg')
+    assert keys[0] == keys[1] and len({*keys, run_key(load_config(config))}) == 3
+
+    with pytest.raises(SystemExit, match='go with --data'):
+        main(['compare', str(config), '--holdout'])
+    other = load_config(config, {'val_dataloader.dataset.ann_file': 'train.json'})
+    with pytest.raises(ValueError, match='a and b validate on different data'):
+        compare(dict(a=load_config(config), b=other), 1, Path('out'))
+
+
+@pytest.mark.parametrize('gain, answer', [(0.05, 'Upgrading helps: +5.0'), (-0.05, 'hurts: -5.0'), (0, 'no gain')])
+def test_does_upgrading_help(gain, answer, fpn_run, shapes, here, monkeypatch):
+    def known(cfg, folder):
+        sides.append(cfg)
+        scores = runs.scores({'coco/bbox_mAP': 0.3 + (gain if cfg.model.neck.type == 'AugFPN' else 0)})
+        return dict(scores=scores, curve=[dict(epoch=1, **scores)], step_seconds=0.25, parameters=2e6)
+
+    sides, start = [], str(fpn_run / 'run/epoch_1.pth')
+    monkeypatch.setattr(runs, '_train', known)
+    monkeypatch.setattr('mmdet_augfpn.experiments.compare.plot_curves', Mock())
+    if gain:
+        monkeypatch.setattr(runs, 'score', lambda *args: [Mock(metrics={'coco/bbox_mAP': 0.32})])
+    main(['compare', str(fpn_run / 'run/tiny.py'), start, '--seeds', '2', '--out', 'out'])
+    said = Path('out/results.md').read_text()
+    assert answer in said and ('Both ended below' in said) == (gain < 0) and ('has AP 32.0' in said) == bool(gain)
+    fpn, upgraded = sides[:2]
+    assert (fpn.model.neck.type, upgraded.model.neck.type) == ('FastFPN', 'AugFPN')
+    assert fpn.load_from == upgraded.load_from == start and fpn.train_cfg == upgraded.train_cfg
+    assert fpn.train_dataloader == upgraded.train_dataloader and fpn.optim_wrapper == upgraded.optim_wrapper
+
+
+def test_a_checkpoint_in_the_wrong_place_or_on_images_that_it_has_seen(fpn_run, here):
+    config, start = str(fpn_run / 'run/tiny.py'), str(fpn_run / 'run/epoch_1.pth')
+    for words, message in [([start], 'follows the one FPN config'), ([config, start, '--holdout'], 'been trained on')]:
+        with pytest.raises(SystemExit, match=message):
+            main(['compare', *words])
+
+
+def test_the_figures_of_pascal_voc():
+    metrics = {'pascal_voc/mAP': 0.5, 'pascal_voc/AP50': 0.75}
+    assert runs.scores(metrics) == dict(AP=50, AP50=75, APs=None, APm=None, APl=None)

@@ -111,7 +111,7 @@ def _label_stamp(root: Path, label: str) -> tuple[int, ...]:
 def _parse(root: Path, samples: list[Sample], wanted: Container[str], reader: Reader) -> _Parsed:
     """An image that is not `wanted` is only listed."""
     coco, notes = Coco([], []), Counter[str]()
-    for sample in tqdm(samples, 'Reading', unit='file', delay=1, leave=False):
+    for sample in tqdm(samples, 'Reading', unit='file', delay=1, leave=False, disable=None):
         coco.images.append(image := Image(sample.image, sample.image))
         if sample.image not in wanted:
             continue

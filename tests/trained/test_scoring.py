@@ -1,0 +1,53 @@
+import json
+import pickle
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from commands import augfpn
+from mmengine.structures import InstanceData
+
+from mmdet_augfpn.data import DataOptions, image_reader, prepare
+from mmdet_augfpn.trained.scoring import score_predictor
+
+
+def test_mixed_precision_keeps_the_boxes_in_float32(fpn_run, here, capsys):
+    types = set()
+
+    def note(module, inputs, output):
+        if isinstance(module, torch.nn.Linear):
+            types.add(output.dtype)
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        augfpn('test', fpn_run / 'run/best.pth', '--amp', '--out', 'found.pkl')
+    boxes = pickle.loads(Path('found.pkl').read_bytes())[0]['pred_instances']['bboxes']
+    assert types & {torch.bfloat16, torch.float16} and boxes.dtype == torch.float32
+    assert not torch.equal(boxes, boxes.bfloat16().float())
+    said = capsys.readouterr().out
+    assert 'with mixed precision' in Path(said.split()[-1].rstrip('.')).read_text() and len(said.splitlines()) < 20
+
+
+def test_any_predictor_is_scored(shapes, here):
+    """This one knows the answers, but for the first class."""
+    data = prepare(shapes, DataOptions(scoring_only=True))
+    coco = json.loads((shapes / 'val.json').read_text())
+    ids = {Path(image['file_name']).name: image['id'] for image in coco['images']}
+    labels = {category['id']: data.classes.index(category['name']) for category in coco['categories']}
+    missed = labels[coco['annotations'][0]['category_id']]
+
+    def run(name):
+        own = [one for one in coco['annotations'] if one['image_id'] == ids[name]]
+        boxes = torch.tensor([one['bbox'] for one in own]).float()
+        boxes[:, 2:] += boxes[:, :2]
+        found = InstanceData(bboxes=boxes, labels=torch.tensor([labels[one['category_id']] for one in own]))
+        found.scores = torch.full([len(own)], 0.5)
+        return found[found.labels != missed]
+
+    predictor = SimpleNamespace(read=image_reader([]), prepare=lambda loaded: Path(loaded['img_path']).name, run=run)
+    scores = score_predictor(predictor, data, report=Path('report.html'), title='mine')
+    present = len({one['category_id'] for one in coco['annotations']})
+    assert scores.metrics['coco/bbox_mAP'] == round(1 - 1 / present, 3) > 0 and scores.min_score == 0.25
+    assert 'data:image/jpeg' in Path('report.html').read_text()
+    with pytest.raises(FileExistsError):
+        score_predictor(predictor, data, report=Path('report.html'))
