@@ -70,14 +70,14 @@ def _like_pycocotools(truth: COCO, evaluator: type, results: list[dict], kind: s
             shape = dict(bbox=[*map(float, (x1, y1, x2 - x1, y2 - y1))]) if kind == 'bbox' else dict(segmentation=mask)
             records.append(dict(image_id=result['img_id'], category_id=categories[label], score=float(score), **shape))
 
-    def score() -> None:
+    def evaluate() -> None:
         evaluation = evaluator(truth, truth.loadRes([record.copy() for record in records]), kind)
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
         figures.append(list(evaluation.stats[:6]))
 
-    return score
+    return evaluate
 
 
 def _first_images(coco: dict, count: int) -> dict:

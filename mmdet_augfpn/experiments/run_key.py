@@ -37,7 +37,7 @@ def run_key(cfg: Config) -> str:
 
 def _contents(dataset_config: dict) -> str:
     """A digest of its records, and of the size and the time of each image."""
-    dataset, digest = DATASETS.build(dict(dataset_config)), hashlib.sha256()
+    dataset, digest = DATASETS.build(dict(dataset_config, serialize_data=False)), hashlib.sha256()
     for index in range(len(dataset)):
         record = dataset.get_data_info(index)
         image = Path(record.get('img_path') or '')

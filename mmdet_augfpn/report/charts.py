@@ -131,4 +131,4 @@ def _chart(
 
 def _ticks(low: float, high: float, whole: bool = False) -> list[float]:
     """Round numbers that span the range."""
-    return MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high).round(9).tolist()
+    return np.round(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high), 9).tolist()

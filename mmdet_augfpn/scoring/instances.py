@@ -1,6 +1,6 @@
 """All objects, or all detections, of a data set: one row each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -28,7 +28,7 @@ class Instances:
         return len(self.labels)
 
     def __getitem__(self: Rows, rows: np.ndarray) -> Rows:
-        return type(self)(**{name: None if column is None else column[rows] for name, column in vars(self).items()})
+        return replace(self, **{name: column[rows] for name, column in vars(self).items() if column is not None})
 
     def groups(self, by_class: bool = True) -> np.ndarray:
         """(N,) keys, equal for the instances that share an image and, if asked, a class."""

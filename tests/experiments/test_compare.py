@@ -169,7 +169,13 @@ def test_amp_reaches_every_side(flags, mine, shapes, monkeypatch):
 @pytest.fixture
 def own_data(here, shapes):
     """Options that point the config at a copy of the shapes, as a user of MMDetection does."""
-    shutil.copytree(shapes, 'data')
+
+    def complete(coco):
+        for id, box in enumerate(coco['annotations'], 1):
+            box.update(id=id, area=box['bbox'][2] * box['bbox'][3], iscrowd=0)
+
+    for file in shutil.copytree(shapes, Path('data')).glob('*.json'):
+        edit_json(file, complete)
     options = {'model.roi_head.bbox_head.num_classes': 3}
     for split, file in dict(train='train.json', val='val.json', test='val.json').items():
         place = dict(data_root='data', ann_file=file, data_prefix=dict(img='images'))
