@@ -16,4 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     report = upgrade(args.config, args.checkpoint, args.out, args.parts, args.cfg_options)
-    print(*report.lines, f'Wrote {args.out / "augfpn.py"} and {args.out / "augfpn.pth"}.', sep='\n')
+    lines = [line for line in report.lines if args.verbose or '-> Fast' not in line]
+    if faster := len(report.lines) - len(lines):
+        lines.append(f'changed {faster} more to their faster equals')
+    print(*lines, f'Wrote {args.out / "augfpn.py"} and {args.out / "augfpn.pth"}.', sep='\n')

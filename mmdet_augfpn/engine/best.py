@@ -64,10 +64,9 @@ class BestHook(Hook):
         state: list = [self._claim_files() if is_main_process() else None]
         broadcast_object_list(state)
         self.path, self.report, validations = state[0]
-        if self.is_resumed:
-            self.validations = [(then, figures) for then, figures in validations if then <= position(runner)]
-            if self.path.exists():
-                self._take_up(runner, read_checkpoint(self.path))
+        self.validations = [(then, figures) for then, figures in validations if then <= position(runner)]
+        if self.is_resumed and self.path.exists():
+            self._take_up(runner, read_checkpoint(self.path))
 
     def before_val_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         """Only now is it certain which weights are validated: a hook may swap in their average for that long."""
@@ -105,13 +104,13 @@ class BestHook(Hook):
         return f'the last weights, of {place} ({reason})'
 
     def _claim_files(self) -> tuple[Path, Path, list]:
-        """Those that the run had; or else the first free names, since a file that is there is the user's."""
-        record = self.folder.record
+        """Those of the run that goes on, or else the first free names: no other weights or page are replaced."""
+        record = self.folder.record if self.is_resumed else {}
         best, report = self.folder.checkpoint_folder / 'best.pth', self.folder.path / 'report.html'
         best = next(path for path in numbered_file(best) if not path.exists() or _is_kept_by(path, record))
         report = next(path for path in numbered_file(report) if not path.exists() or path.name == record.get('report'))
-        self.folder.note(best=best.name, report=report.name)
-        return best, report, record.get('validations', [])
+        self.folder.note(best=best.name, report=report.name, validations=record.get('validations', []))
+        return best, report, self.folder.record['validations']
 
     def _take_up(self, runner: CarefulRunner, kept: Checkpoint) -> None:
         """Scores an earlier sitting's best again: for the report, and since the data may have changed."""

@@ -31,12 +31,13 @@ _HARMLESS = re.compile(
             'init_weights of .* has been called more than once',
             'The dataset metainfo from the resumed checkpoint is different',  # other classes are refused
             'but `self.param_schedulers` is None',
+            "'pin_memory' argument is set as true but no accelerator",
             'Advance dataloader',
             'Detected call of `(lr_)?scheduler.step',  # on resuming, and when a loss scaler skips the first step
         )
     )
 )
-_LONGEST_WARNING = 600
+_MOST_LINES, _LONGEST_LINE = 10, 600
 
 
 class Terminal:
@@ -102,16 +103,16 @@ class Terminal:
         return False
 
     def _warn(self, text: str) -> None:
-        if not (self.is_silent or text in self.said or _HARMLESS.search(text[:300])):
+        is_harmless = _speaker() in (*_LIBRARIES, 'torch') and _HARMLESS.search(text.partition('\n')[0])
+        if not (self.is_silent or is_harmless or text in self.said):
             self.said.add(text)
-            lines = [_shortened(line) for line in text.splitlines() if line.strip()]
-            more = [f'... and {len(lines) - 12} more lines, which are in the log'] if len(lines) > 12 else []
-            self._show('Warning: ' + '\n  '.join(lines[:12] + more) + '\n')
+            self._show(f'Warning: {_shortened(text)}\n')
 
     def _log(self, text: str) -> None:
         files = _files_of(MMLogger.get_current_instance())
         for file in files:
             file.write(text)
+            file.flush()
         if not files:
             self.early_lines.append(text)
 
@@ -146,5 +147,10 @@ def _files_of(logger: logging.Logger) -> list[TextIO]:
     return [one.stream for one in logger.handlers if isinstance(one, logging.FileHandler) and one.stream]
 
 
-def _shortened(line: str) -> str:
-    return line if len(line) <= _LONGEST_WARNING else f'{line[:_LONGEST_WARNING]}...'
+def _shortened(warning: str) -> str:
+    """Weights that do not fit bring a long line each, or one line with hundreds of names."""
+    lines = [line.partition(': copying a param')[0] for line in warning.splitlines() if line.strip()]
+    lines = [line if len(line) <= _LONGEST_LINE else f'{line[:_LONGEST_LINE]}...' for line in lines]
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = ['... (--verbose shows all)']
+    return '\n  '.join(lines)

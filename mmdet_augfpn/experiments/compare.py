@@ -115,7 +115,7 @@ def _validation_data(cfg: Config) -> tuple:
 def _on_upgrading(checkpoint: str, before: float, fpn: dict, upgraded: dict) -> list[str]:
     difference = upgraded['difference']
     if not difference['beyond_noise']:
-        answer = 'These runs show no gain and no loss from upgrading'
+        answer = 'These runs cannot tell whether upgrading helps'
     else:
         answer = 'Upgrading helps' if difference['mean'] > 0 else 'Upgrading hurts'
     notes = [

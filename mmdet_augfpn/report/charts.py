@@ -106,7 +106,7 @@ def _chart(
 ) -> Chart:
     curves = {name: (xs[np.isfinite(ys)], ys[np.isfinite(ys)]) for name, (xs, ys) in curves.items()}
     values = np.concatenate([[0], *(ys for _, ys in curves.values())])
-    y_ticks = _ticks(values.min(), top or max(values.max(), values.min() + 1e-3))
+    y_ticks = _ticks(values.min(), top or (values.max() if values.any() else 1))
     bottom, top, right = y_ticks[0], y_ticks[-1], right or 1
     x_ticks = [tick for tick in _ticks(0, right, whole=right > 2) if tick <= right]
 

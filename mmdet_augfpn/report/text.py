@@ -15,7 +15,7 @@ def figures_line(scores: Scores, brief: bool = False) -> str:
 
 def summary(scores: Scores) -> str:
     """The main figures, each class's, and the threshold of best F1."""
-    lines = [figures_line(scores)]
+    lines = [figures_line(scores._replace(evaluations=[one])) for one in scores.evaluations] or [figures_line(scores)]
     if scores.evaluations:
         lines += ['', *_class_table(scores), '']
         if (min_score := scores.min_score) is None:

@@ -102,6 +102,12 @@ def test_files_of_the_users_keep_their_names():
     assert 'best_2.pth has' in said and 'report_2.html' in said and not Path('run/report_3.html').exists()
 
 
+def test_a_run_that_starts_again_leaves_the_weights_of_the_first_attempt():
+    for epochs in (2, 1):
+        train(toy(epochs=epochs, **{'default_hooks.checkpoint': None}), 'run', resume=True)
+    assert (kept(), kept('run/best_2.pth'), curve()) == (4, 2, [1])
+
+
 def test_the_next_command_is_quoted_and_brings_the_users_own_modules():
     folder = "-it's $(a) run"
     words = shlex.split(ending(train(toy(epochs=1), folder)).splitlines()[-1])

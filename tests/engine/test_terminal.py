@@ -21,7 +21,7 @@ class Talkative(Hook):
     def before_train(self, runner):
         print('my own', 'print')
         runner.logger.info('my own log')
-        runner.logger.warning('watch out\n' + 'key, ' * 1000)
+        runner.logger.warning('watch out\n' + 'key, ' * 1000 + '\nkey, ' * 300)
         runner.logger.error('an error')
         warnings.warn('few workers', stacklevel=1)
         warnings.warn('for developers', FutureWarning, stacklevel=1)

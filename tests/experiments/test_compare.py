@@ -201,7 +201,7 @@ def test_a_configs_own_data_is_used_and_watched(own_data, here):
         compare(dict(a=load_config(config), b=other), 1, Path('out'))
 
 
-@pytest.mark.parametrize('gain, answer', [(0.05, 'Upgrading helps: +5.0'), (-0.05, 'hurts: -5.0'), (0, 'no gain')])
+@pytest.mark.parametrize('gain, answer', [(0.05, 'Upgrading helps: +5.0'), (-0.05, 'hurts: -5.0'), (0, 'cannot tell')])
 def test_does_upgrading_help(gain, answer, fpn_run, shapes, here, monkeypatch):
     def known(cfg, folder):
         sides.append(cfg)

@@ -86,7 +86,7 @@ def test_each_figure_is_in_its_place(tmp_path):
         ['owl', '0', '-', '-', '-', '-', '0', '0'],
     ]
     assert page.table('confusion') == [
-        ['', 'cat', 'dog', 'missed'],
+        ['', 'cat', 'dog', 'undetected'],
         ['cat', '2', '', '3'],
         ['dog', '1', '2', ''],
         ['background', '', '1', ''],
