@@ -49,6 +49,7 @@ def test_a_wheel_has_the_zoo_and_the_pth_file(tmp_path):
         tmp_path / 'source',
     )
     assert (tmp_path / 'site' / 'mmdet_augfpn.pth').read_text() == 'import mmdet_augfpn_boot\n'
+    assert {'page.html', 'page.css'} < {path.name for path in (tmp_path / 'site/mmdet_augfpn/report').iterdir()}
     assert not (tmp_path / 'site' / 'benchmarks').exists()
     env = os.environ | dict(PYTHONPATH=str(tmp_path / 'site'))
     (tmp_path / 'beside.py').touch()  # the installed script finds it, as `python -m` would

@@ -36,7 +36,7 @@ def test_the_libraries_lines_go_to_the_log_and_warnings_show(capsys):
         runner = train(toy(epochs=1), 'run', hooks=[Talkative()])
     said, log = capsys.readouterr().out, next(Path('run').glob('*/*.log')).read_text()
     shown = ['Training in run.', 'my own print', 'my own log', 'Warning: watch out', 'Warning: few workers']
-    assert [line for line in said.splitlines() if 'key, ' not in line and 'an error' not in line] == shown
+    assert [line for line in said.splitlines() if not line.startswith(' ') and 'an error' not in line] == shown
     assert 'an error' in said and len(said) < 1200
     assert all(words in log for words in ('System environment', 'for developers', 'key, ' * 1000, 'toy/mAP'))
     assert log.count('creating index') == 2

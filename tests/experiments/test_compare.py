@@ -48,14 +48,16 @@ def test_one_seed_or_equal_rounding_prove_nothing():
 
 
 def test_finished_runs_are_kept_unless_config_or_data_change(shapes, tmp_path, monkeypatch):
-    trained, train, data = [], runs._train, shutil.copytree(shapes, tmp_path / 'data')
+    trained, results, train, data = [], {}, runs._train, shutil.copytree(shapes, tmp_path / 'data')
     command = ['compare', str(tiny_file(FASTER, tmp_path)), '--data', str(data), '--out', str(out := data / 'out')]
 
     def counted(cfg, folder):
         trained.append((cfg.model.neck.type, cfg.randomness.seed))
         if len(trained) == 3:
             raise KeyboardInterrupt
-        return train(cfg, folder)
+        if cfg.model.neck.type not in results:
+            results[cfg.model.neck.type] = train(cfg, folder)
+        return results[cfg.model.neck.type]
 
     monkeypatch.setattr(runs, '_train', counted)
     with pytest.raises(SystemExit, match='130'):
@@ -188,6 +190,7 @@ def test_a_configs_own_data_is_used_and_watched(own_data, here):
     config = tiny_file(FASTER, here, **own_data)
     main(['compare', str(config), '--seeds', '1', '--out', 'out'])
     assert 'one seed cannot tell' in Path('out/results.md').read_text()
+    assert 'Confusion' in next(here.glob('out/runs/*/report.html')).read_text()  # with the stock CocoMetric too
     keys = [run_key(load_config(config)), run_key(load_config(config))]
     edit_json('data/train.json', lambda coco: coco['annotations'].pop())
     keys.append(run_key(load_config(config)))

@@ -60,3 +60,9 @@ def test_without_a_hit_there_is_no_threshold():
     objects = in_a_row(Objects, [0], [0], is_crowd=[False])
     mistakes = find_mistakes(in_a_row(Detections, [5], [0], scores=[0.1]), objects)
     assert mistakes.min_score is None and mistakes.confusion == {(0, NOTHING): 1, (NOTHING, 0): 1}
+
+
+def test_a_score_that_equals_the_threshold_reaches_it():
+    objects = in_a_row(Objects, [0], [0], is_crowd=[False])
+    mistakes = find_mistakes(in_a_row(Detections, [0, 5], [0, 0], scores=[0.5, 0.4995]), objects)
+    assert mistakes.min_score == 0.5 and mistakes.confusion == {(0, 0): 1}
