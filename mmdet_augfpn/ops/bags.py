@@ -1,10 +1,24 @@
-"""Applies RoIAlign's taps with `embedding_bag`: deterministic, on any device, with no compiler."""
+"""Applies RoIAlign's taps as a sparse matrix, whose bags are the bins. The backward pass applies its transpose."""
 
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from .rows import level_rows
+from .sparse import Bags, count_up, transposed
+from .tracing import is_being_traced
+
+LARGE = 2**22
+"""Values. By default glibc maps tensors not much larger than this anew each time, and each page of them faults."""
+PIECE = 2**19
+"""Values that are pooled at a time from a large pyramid, so that they are still in the cache when they are copied."""
 
 
 class Taps(NamedTuple):
@@ -19,20 +33,101 @@ class Taps(NamedTuple):
     x_weight: Tensor
 
 
-def apply_taps(rows: Tensor, taps: Taps, *, ragged: bool) -> Tensor:
-    """(N, C) rows to (R, y, x, K, C) bins. `ragged` drops taps of zero weight, and waits for the device."""
-    count, height, levels, _ = taps.y.shape
-    index, weight, sizes = _ragged_bags(taps) if ragged else _equal_bags(taps)
-    return _SparseProduct.apply(rows, index, weight, sizes).view(count, height, taps.x.shape[1], levels, rows.shape[1])
+class TapMatrix:
+    """The taps multiplied out. It and its transpose are built when they are first needed, once for all pyramids.
+
+    Args:
+        levels: (R, K) maps that the taps read; None if the k-th is map k.
+        ragged: Drop the taps of zero weight, which waits for the device.
+    """
+
+    def __init__(self, taps: Taps, levels: Tensor | None, rows_by_level: Sequence[int], ragged: bool) -> None:
+        self.taps, self.levels, self.rows_by_level = taps, levels, rows_by_level
+        self._multiply_out = _ragged_bags if ragged else _equal_bags
+        count, height, depth, _ = taps.y.shape
+        self.bins = torch.Size((count, height, taps.x.shape[1], depth))
+
+    def pool(self, maps: Sequence[Tensor]) -> Tensor:
+        """(R, y, x, K, C) bins in the maps' dtype, summed in that of the weights."""
+        return _Product.apply(self, *map(level_rows, maps))
+
+    @cached_property
+    def bags(self) -> Bags:
+        return self._multiply_out(self.taps)
+
+    @cached_property
+    def transposed(self) -> list[Bags]:
+        return transposed(self.bags, sum(self.rows_by_level))
+
+    def times(self, levels: Sequence[Tensor]) -> Tensor:
+        """The forward pass, on the (N_l, C) rows of each level."""
+        dtype, channels = levels[0].dtype, levels[0].shape[1]
+        is_large = max(sum(self.rows_by_level), self.bins.numel()) * channels > LARGE
+        if levels[0].device.type == 'cpu' and is_large and not is_being_traced():
+            return self._times_in_pieces(levels)
+        return (
+            self.bags.times(torch.cat(list(levels)).to(self.taps.y_weight.dtype)).to(dtype).view(*self.bins, channels)
+        )
+
+    def _times_in_pieces(self, levels: Sequence[Tensor]) -> Tensor:
+        """The same with no large tensor but the result: the levels are not joined, and the bags are made as needed."""
+        pooled = _large_empty((*self.bins, levels[0].shape[1]), levels[0].dtype)
+        rois_in_a_piece = max(PIECE // (self.bins[1] * self.bins[2] * pooled.shape[-1]), 1)
+        for level, (rows, first_row) in enumerate(zip(levels, accumulate(self.rows_by_level, initial=0))):
+            rows = rows.to(self.taps.y_weight.dtype)
+            for rois, k in self._readers_of(level, rois_in_a_piece):
+                y, *others = (part[rois, :, k, None] for part in self.taps)
+                piece = self._multiply_out(Taps(y - first_row, *others)).times(rows)
+                pooled[rois, :, :, k] = piece.view(len(y), *self.bins[1:3], -1).to(pooled.dtype)
+        return pooled
+
+    def _readers_of(self, level: int, most: int) -> Iterator[tuple[slice | Tensor, int]]:
+        """Sets of at `most` RoIs that read `level`, each with the k at which they do."""
+        if self.levels is None:
+            yield from ((slice(first, first + most), level) for first in range(0, self.bins[0], most))
+            return
+        for k, chosen in enumerate(self.levels.unbind(1)):
+            yield from ((rois, k) for rois in (chosen == level).nonzero().squeeze(1).split(most) if len(rois))
 
 
-def _equal_bags(taps: Taps) -> tuple[Tensor, Tensor, Tensor]:
-    index = taps.y[:, :, None, :, :, None] + taps.x[:, None, :, :, None, :]
-    weight = taps.y_weight[:, :, None, :, :, None] * taps.x_weight[:, None, :, :, None, :]
-    return (index.flatten(), weight.flatten(), index.new_full((index.shape[:4].numel(),), index.shape[4:].numel()))
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: TapMatrix, *levels: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return matrix.times(levels)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        matrix = ctx.matrix
+        sums = grad.to(matrix.taps.y_weight.dtype, memory_format=torch.contiguous_format).reshape(-1, grad.shape[-1])
+        for factor in matrix.transposed:
+            sums = factor.times(sums.contiguous())
+        return None, *sums.to(grad.dtype).split(matrix.rows_by_level)
 
 
-def _ragged_bags(taps: Taps) -> tuple[Tensor, Tensor, Tensor]:
+def _large_empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """NumPy, unlike torch, asks Linux for huge pages, of which 512 times fewer fault."""
+    size, alignment = torch.Size(shape).numel() * dtype.itemsize, 64
+    memory = np.empty(size + alignment, np.uint8)
+    start = -memory.ctypes.data % alignment
+    return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape)
+
+
+def _equal_bags(taps: Taps) -> Bags:
+    """All products of a bin's y taps and x taps."""
+    y, y_weight, x, x_weight = (
+        *(part[:, :, None, :, :, None] for part in taps[:2]),
+        *(part[:, None, :, :, None, :] for part in taps[2:]),
+    )
+    square = taps.y.shape[-1], taps.x.shape[-1]
+    if y.device.type == 'cpu':  # it is slow to broadcast along short axes, so those are spelt out first
+        y, y_weight, x, x_weight = (p.expand(*p.shape[:4], *square).contiguous() for p in (y, y_weight, x, x_weight))
+    index = (y + x).flatten()
+    return Bags(index, (y_weight * x_weight).flatten(), count_up(len(index) + 1, index, step=square[0] * square[1]))
+
+
+def _ragged_bags(taps: Taps) -> Bags:
     """The same outer product where the taps along each axis are a run of neighbouring cells."""
     device, span = taps.y.device, taps.x.shape[-1]
     lengths = [
@@ -48,31 +143,4 @@ def _ragged_bags(taps: Taps) -> tuple[Tensor, Tensor, Tensor]:
     x_tap += torch.arange(len(line), device=device, dtype=torch.int32)
     index = taps.y[r, i, k, a].index_select(0, line) + taps.x.flatten().index_select(0, x_tap)
     weight = taps.y_weight[r, i, k, a].index_select(0, line) * taps.x_weight.flatten().index_select(0, x_tap)
-    return index, weight, (heights * widths).flatten().int()
-
-
-def _bag_sums(rows: Tensor, index: Tensor, weight: Tensor, sizes: Tensor) -> Tensor:
-    if not len(index):
-        return rows.new_zeros(len(sizes), rows.shape[1])
-    starts = sizes.cumsum(0, dtype=torch.int32) - sizes
-    return F.embedding_bag(index, rows.detach(), starts, mode='sum', per_sample_weights=weight)
-
-
-class _SparseProduct(torch.autograd.Function):
-    """Sums weighted rows into bags. The backward pass is the same sum over the taps sorted by row."""
-
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor, index: Tensor, weight: Tensor, sizes: Tensor) -> Tensor:
-        ctx.save_for_backward(index, weight, sizes)
-        ctx.num_rows = len(rows)
-        return _bag_sums(rows, index, weight, sizes)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple:
-        index, weight, sizes = ctx.saved_tensors
-        bag = torch.repeat_interleave(sizes, output_size=len(index))
-        index, order = index.sort(stable=True)
-        all_rows = torch.arange(ctx.num_rows + 1, device=index.device, dtype=torch.int32)
-        uses = torch.searchsorted(index, all_rows, out_int32=True).diff()
-        bag, weight = bag.index_select(0, order), weight.index_select(0, order)
-        return _bag_sums(grad.contiguous(), bag, weight, uses), None, None, None
+    return Bags(index, weight, F.pad((heights * widths).flatten().cumsum(0, dtype=torch.int32), (1, 0)))

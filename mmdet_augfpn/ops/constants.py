@@ -12,7 +12,7 @@ from .tracing import is_being_traced
 Arguments = ParamSpec('Arguments')
 Result = TypeVar('Result')
 
-MOST_KEPT = 64
+MOST_KEPT = 128
 """For each function. The least recently used result goes first."""
 
 

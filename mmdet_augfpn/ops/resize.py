@@ -3,12 +3,15 @@
 Unlike torch's own ops, these have a deterministic backward pass on CUDA, and export to ONNX at any size.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
 
 import torch
 from torch import Tensor
 
+from .constants import cached_on_device
 from .layout import to_channels_last
+from .tracing import is_being_traced
 
 
 def scaled_size(size: int, ratio: float) -> int:
@@ -22,33 +25,44 @@ def scaled_size(size: int, ratio: float) -> int:
 
 def adaptive_avg_pool(x: Tensor, size: tuple[int, int]) -> Tensor:
     """`F.adaptive_avg_pool2d(x, size)` for x of shape (B, C, H, W)."""
-
-    def windows(n_in: int, n_out: int) -> Tensor:
-        i, j = torch.arange(n_out, device=x.device)[:, None], torch.arange(n_in, device=x.device)
-        overlaps = (((j + 1) * n_out > i * n_in) & (j * n_out < (i + 1) * n_in)).float()
-        return (overlaps / overlaps.sum(1, keepdim=True)).to(x.dtype)
-
-    return _separable(x, windows(x.shape[2], size[0]), windows(x.shape[3], size[1]))
+    return _resize(x, size, _windows)
 
 
 def bilinear_upsample(x: Tensor, size: tuple[int, int]) -> Tensor:
     """`F.interpolate(x, size, mode='bilinear', align_corners=True)`."""
-
-    def tents(n_in: int, n_out: int) -> Tensor:
-        i, j = torch.arange(n_out, device=x.device)[:, None], torch.arange(n_in, device=x.device)
-        source = (i * j[-1]).float() / i[-1].float().clamp(min=1)
-        return (1 - (source - j.float()).abs()).clamp(min=0).to(x.dtype)
-
-    return _separable(x, tents(x.shape[2], size[0]), tents(x.shape[3], size[1]))
+    return _resize(x, size, _tents)
 
 
-def _separable(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """Applies rows (H', H) and columns (W', W), each as one large product.
+@cached_on_device
+def _windows(n_in: int, n_out: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    i, j = torch.arange(n_out, device=device)[:, None], torch.arange(n_in, device=device)
+    overlaps = (((j + 1) * n_out > i * n_in) & (j * n_out < (i + 1) * n_in)).float()
+    return (overlaps / overlaps.sum(1, keepdim=True)).to(dtype)
 
-    A batched product would do without the transposes. But on CUDA, torch hands one with an inner size of 1 to Triton,
-    which needs a C compiler.
-    """
+
+@cached_on_device
+def _tents(n_in: int, n_out: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    i, j = torch.arange(n_out, device=device)[:, None], torch.arange(n_in, device=device)
+    source = (i * j[-1]).float() / i[-1].float().clamp(min=1)
+    return (1 - (source - j.float()).abs()).clamp(min=0).to(dtype)
+
+
+def _resize(x: Tensor, size: tuple[int, int], matrix: Callable[..., Tensor]) -> Tensor:
+    """Applies the (n_out, n_in) `matrix` of each axis. The result is channels-last."""
     batch, channels, height, width = x.shape
-    x = rows @ to_channels_last(x).permute(2, 0, 3, 1).reshape(height, -1)
-    x = columns @ x.view(-1, batch, width, channels).transpose(0, 2).reshape(width, -1)
-    return x.view(columns.shape[0], batch, rows.shape[0], channels).permute(1, 2, 0, 3).contiguous().permute(0, 3, 1, 2)
+    rows, columns = matrix(height, size[0], x.dtype, x.device), matrix(width, size[1], x.dtype, x.device)
+    x = _times_each(rows, to_channels_last(x).permute(0, 2, 3, 1).reshape(batch, height, -1))
+    x = _times_each(columns, x.reshape(-1, width, channels))
+    return x.reshape(batch, size[0], size[1], channels).contiguous().permute(0, 3, 1, 2)
+
+
+def _times_each(matrix: Tensor, stack: Tensor) -> Tensor:
+    """(N, n_out, M) from an (N, n_in, M) stack.
+
+    On CUDA, torch hands a batched product with an inner size of 1 to Triton, which needs a C compiler. Where the
+    forward or the backward pass could have one, this is one large product between two transposes instead.
+    """
+    count, n_in, columns = stack.shape
+    if is_being_traced() or 1 in matrix.shape:
+        return (matrix @ stack.transpose(0, 1).reshape(n_in, -1)).view(-1, count, columns).transpose(0, 1)
+    return torch.bmm(matrix.expand(count, -1, -1), stack)

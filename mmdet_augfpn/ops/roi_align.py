@@ -6,13 +6,17 @@ This file finds the taps; `bags.py` (any device) and `triton_kernel.py` (CUDA) a
 """
 
 from collections.abc import Sequence
+from math import prod
 
 import torch
 from torch import Tensor
 
-from .bags import Taps, apply_taps
+from .bags import TapMatrix, Taps
 from .constants import constant
 from .rows import pyramid_layout, pyramid_rows
+
+Sizes = list[tuple[int, ...]]
+"""B, H and W of each level."""
 
 
 def pyramid_roi_align(
@@ -56,19 +60,19 @@ def pyramid_roi_align(
 class RoITaps:
     """Where some RoIs read a pyramid. They pool any maps of that pyramid's sizes."""
 
-    def __init__(self, taps: Taps, ragged: bool) -> None:
-        self.taps, self.ragged = taps, ragged
+    def __init__(self, matrix: TapMatrix, sizes: Sizes) -> None:
+        self.matrix, self.sizes = matrix, sizes
 
     def pool(self, maps: Sequence[Tensor], *, triton: bool = False) -> Tensor:
         """(R, K, C, h, w), as from `pyramid_roi_align`."""
-        rows = pyramid_rows(maps)
+        if _sizes_of(maps) != self.sizes:
+            raise ValueError(f'These taps are for maps of the sizes {self.sizes}, not {_sizes_of(maps)}.')
         if triton:
             from .triton_kernel import apply_taps_triton
 
-            pooled = apply_taps_triton(rows, self.taps)
+            pooled = apply_taps_triton(pyramid_rows(maps), self.matrix.taps)
         else:
-            dtype = torch.promote_types(rows.dtype, torch.float32)
-            pooled = apply_taps(rows.to(dtype), self.taps, ragged=self.ragged).to(rows.dtype)
+            pooled = self.matrix.pool(maps)
         return pooled.permute(0, 3, 4, 1, 2)
 
 
@@ -87,11 +91,10 @@ def find_roi_taps(
         raise ValueError(f'Got {len(maps)} feature maps for the {len(strides)} strides {list(strides)}.')
     if rois.ndim != 2 or rois.shape[1] != 5:
         raise ValueError(f'rois must be (R, 5) rows of image index, x1, y1, x2, y2, not {tuple(rois.shape)}.')
-    if levels is None:
-        levels = torch.arange(len(maps), device=rois.device).expand(len(rois), -1)
     dtype = torch.promote_types(maps[0].dtype, torch.float32)
-    first_row, height, width = pyramid_layout(maps)[levels].unbind(-1)
-    scale = constant(tuple(1 / s for s in strides), dtype, rois.device)[levels]
+    layout, scale = pyramid_layout(maps), constant(tuple(1 / s for s in strides), dtype, rois.device)
+    layout, scale = (layout[None], scale[None]) if levels is None else (layout[levels], scale[levels])
+    first_row, height, width = layout.unbind(-1)  # each (R, K), or (1, K)
 
     boxes = rois.detach()[:, None, 1:].to(dtype) * scale[..., None]
     if aligned:
@@ -100,14 +103,19 @@ def find_roi_taps(
     if not aligned:
         extent = extent.clamp(min=1)
     if sampling_ratio > 0:
-        y, y_weight = _fixed_taps(start[..., 1], extent[..., 1], height, output_size[0], sampling_ratio)
-        x, x_weight = _fixed_taps(start[..., 0], extent[..., 0], width, output_size[1], sampling_ratio)
+        y, y_weight, x, x_weight = _fixed_taps(start, extent, layout[..., 1:].flip(-1), output_size, sampling_ratio)
     else:
         y, y_weight = _adaptive_taps(start[..., 1], extent[..., 1], height, output_size[0])
         x, x_weight = _adaptive_taps(start[..., 0], extent[..., 0], width, output_size[1])
-    first_row = first_row + _image_index(rois, len(maps[0])) * height * width
-    taps = Taps(first_row[:, None, :, None] + y * width[:, None, :, None], y_weight, x, x_weight)
-    return RoITaps(taps, ragged=sampling_ratio <= 0)
+    first_row = first_row.addcmul(_image_index(rois, len(maps[0])), height * width)
+    taps = Taps(first_row[:, None, :, None].addcmul(y, width[:, None, :, None]), y_weight, x, x_weight)
+
+    sizes = _sizes_of(maps)
+    return RoITaps(TapMatrix(taps, levels, [prod(size) for size in sizes], ragged=sampling_ratio <= 0), sizes)
+
+
+def _sizes_of(maps: Sequence[Tensor]) -> Sizes:
+    return [(level.shape[0], *level.shape[2:]) for level in maps]
 
 
 def _image_index(rois: Tensor, num_images: int) -> Tensor:
@@ -119,19 +127,29 @@ def _image_index(rois: Tensor, num_images: int) -> Tensor:
         raise ValueError(f'An RoI has an image index outside the batch of {num_images}.') from None
 
 
-def _fixed_taps(start: Tensor, extent: Tensor, size: Tensor, bins: int, count: int) -> tuple[Tensor, Tensor]:
-    """Cells and weights, both (R, bins, K, taps), for `count` samples a bin.
+def _fixed_taps(start: Tensor, extent: Tensor, size: Tensor, output_size: tuple[int, int], count: int) -> Taps:
+    """Cells and weights along each axis, all (R, bins, K, taps), for `count` samples a bin.
 
-    `start`, `extent` and the map's `size` are (R, K) tensors, in cells along one axis.
+    `start`, `extent` and the map's `size` are (R, K, 2): x and y, in cells.
     """
-    bin_start, bin_size = _bins(start, extent, bins)
-    sample = torch.arange(count, device=start.device)
-    return _interpolate(bin_start + (sample + 0.5) * bin_size / count, 1 / count, size[:, None, :, None])
+    height, width = output_size
+    shares = _sample_places((width, height), count, start.dtype, start.device)
+    start, extent, size = (part.permute(2, 0, 1)[:, :, None, :, None] for part in (start, extent, size))
+    (x, y), (x_weight, y_weight) = _interpolate(start.addcmul(extent, shares), 1 / count, size)
+    return Taps(y[:, :height], y_weight[:, :height], x[:, :width], x_weight[:, :width])
+
+
+def _sample_places(bins_by_axis: tuple[int, int], count: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """(2, 1, bins, 1, count) shares of an RoI's extent. The axis with fewer bins goes on past the RoI."""
+    samples = range(max(bins_by_axis) * count)
+    shares = tuple(tuple((sample + 0.5) / (bins * count) for sample in samples) for bins in bins_by_axis)
+    return constant(shares, dtype, device).view(2, 1, -1, 1, count)
 
 
 def _adaptive_taps(start: Tensor, extent: Tensor, size: Tensor, bins: int) -> tuple[Tensor, Tensor]:
-    """The same for one sample per cell that a bin covers. The taps of a bin are a run of neighbouring cells."""
-    bin_start, bin_size = _bins(start, extent, bins)
+    """The same along one axis, for one sample per cell that a bin covers. A bin's taps are a run of neighbours."""
+    bin_size = extent[:, None, :, None] / bins
+    bin_start = start[:, None, :, None] + torch.arange(bins, device=start.device)[:, None, None] * bin_size
     size = size[:, None, :, None]
     count = bin_size.ceil().nan_to_num(0, 0, 0).clamp(min=0)
     divisor = count.clamp(min=1)
@@ -150,17 +168,11 @@ def _adaptive_taps(start: Tensor, extent: Tensor, size: Tensor, bins: int) -> tu
     return (first_cell + run).minimum(size - 1), merged
 
 
-def _bins(start: Tensor, extent: Tensor, bins: int) -> tuple[Tensor, Tensor]:
-    """Where each bin starts (R, bins, K, 1), and their size (R, 1, K, 1)."""
-    bin_size = extent[:, None, :, None] / bins
-    return start[:, None, :, None] + torch.arange(bins, device=start.device)[:, None, None] * bin_size, bin_size
-
-
 def _interpolate(position: Tensor, share: Tensor | float, size: Tensor) -> tuple[Tensor, Tensor]:
     """The cells below and above each sample, and their parts of its `share`. A sample off the map has none."""
     share = ((position >= -1) & (position <= size)).to(position.dtype) * share
-    position = position.nan_to_num().clamp(min=0).minimum(size - 1)
+    last = size - 1
+    position = position.nan_to_num().clamp(min=0).minimum(last)
     below = position.int()
-    fraction = position - below
-    cells = torch.cat([below, (below + 1).minimum(size - 1)], dim=-1)
-    return cells, torch.cat([(1 - fraction) * share, fraction * share], dim=-1)
+    share_above = position.frac() * share
+    return torch.cat([below, (below + 1).minimum(last)], dim=-1), torch.cat([share - share_above, share_above], dim=-1)

@@ -10,9 +10,14 @@ from .constants import constant
 from .layout import to_channels_last
 
 
+def level_rows(level: Tensor) -> Tensor:
+    """The pixels of a (B, C, H, W) map as (N, C) rows in the order image, y, x."""
+    return to_channels_last(level).permute(0, 2, 3, 1).reshape(-1, level.shape[1])
+
+
 def pyramid_rows(maps: Sequence[Tensor]) -> Tensor:
-    """All pixels as (N, C) rows in the order level, image, y, x."""
-    return torch.cat([to_channels_last(m).permute(0, 2, 3, 1).reshape(-1, m.shape[1]) for m in maps])
+    """The rows of all levels, one level after the other."""
+    return torch.cat([level_rows(level) for level in maps])
 
 
 def pyramid_layout(maps: Sequence[Tensor]) -> Tensor:

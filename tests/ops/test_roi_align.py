@@ -7,8 +7,7 @@ import torch.nn.functional as F
 from helpers import close, python, random_boxes
 from torchvision.ops import roi_align
 
-from mmdet_augfpn.ops import pyramid_roi_align
-from mmdet_augfpn.ops.bags import apply_taps
+from mmdet_augfpn.ops import bags, find_roi_taps, pyramid_roi_align, sparse
 
 STRIDES = [4, 8, 32, 128]
 AWKWARD = [
@@ -95,14 +94,52 @@ def test_rois_far_larger_than_the_map_are_exact(aligned):
 
 
 @pytest.mark.parametrize('side', [5e4, 1e30])
-def test_a_huge_roi_costs_no_more_taps_than_the_map_has_cells(side, monkeypatch):
-    taps = []
-    monkeypatch.setattr(
-        'mmdet_augfpn.ops.roi_align.apply_taps', lambda *args, **kw: taps.append(args[1]) or apply_taps(*args, **kw)
-    )
-    rois = torch.tensor([[0, -side, 0, side, side], [1, 4, 4, 60, 90]])
-    assert pyramid_roi_align(inputs()[0], rois, (7, 7), STRIDES, sampling_ratio=0).isfinite().all()
-    assert max(part.shape[-1] for part in taps[0]) < 50
+def test_a_huge_roi_costs_no_more_taps_than_the_map_has_cells(side):
+    maps, rois = inputs()[0], torch.tensor([[0, -side, 0, side, side], [1, 4, 4, 60, 90]])
+    taps = find_roi_taps(maps, rois, (7, 7), STRIDES, sampling_ratio=0)
+    assert taps.pool(maps).isfinite().all() and max(part.shape[-1] for part in taps.matrix.taps) < 50
+
+
+@pytest.mark.parametrize('ratio', [0, 2])
+@pytest.mark.parametrize('dtype', [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize('count, choose', [(32, False), (32, True), (1, True), (0, False)])
+def test_a_large_pyramid_is_pooled_in_pieces_with_the_same_result(ratio, dtype, count, choose, monkeypatch):
+    def results():
+        pooled = pyramid_roi_align(maps, rois[:count], (3, 2), STRIDES, sampling_ratio=ratio, levels=levels)
+        return pooled, torch.autograd.grad(pooled.sin().sum(), maps)
+
+    (maps, rois), levels = inputs(dtype), torch.randint(4, (count, 2)) if choose else None
+    whole = results()
+    monkeypatch.setattr(bags, 'LARGE', 0)
+    monkeypatch.setattr(bags, 'PIECE', 5 * 30)
+    monkeypatch.setattr(torch, 'cat', lambda parts, dim, cat=torch.cat: cat(parts, dim))  # not the levels, on dim 0
+    close(results(), whole, 0)
+
+
+def test_taps_serve_several_pyramids_of_their_sizes():
+    (maps, rois), (others, _) = inputs(), inputs()
+    taps = find_roi_taps(maps, rois, (3, 3), STRIDES)
+    shared = [taps.pool(pyramid) for pyramid in (maps, others)]
+    apart = [pyramid_roi_align(pyramid, rois, (3, 3), STRIDES) for pyramid in (maps, others)]
+    close(shared, apart, 0)
+    close(*(torch.autograd.grad((a * b).sum(), maps + others) for a, b in (shared, apart)), 0)
+    with pytest.raises(ValueError, match='sizes'):
+        taps.pool([level.transpose(2, 3) for level in maps])
+
+
+def test_the_gpus_transpose_has_short_bags_and_the_dense_ones_product(monkeypatch):
+    monkeypatch.setattr(sparse, 'LONGEST_RUN', 4)
+    for _ in range(30):
+        sizes, grad = torch.randint(9, (6,)), torch.randn(6, 3)
+        index, weight = torch.randint(1, 4, (sum(sizes),)).int() ** 2 % 7, torch.randn(sum(sizes))
+        given = sparse.Bags(index, weight, F.pad(sizes.cumsum(0), (1, 0)).int())
+        for num_rows in (5, 7):
+            dense = torch.zeros(6, num_rows).index_put(
+                (torch.repeat_interleave(sizes), index.long()), weight, accumulate=True
+            )
+            runs, totals = sparse.in_short_runs(sparse.transposed_by_sorting(given, num_rows))
+            close(totals.times(runs.times(grad)), dense.T @ grad)
+            assert runs.bounds.diff().max() <= 4
 
 
 @pytest.mark.parametrize('image', [-1, 2, torch.nan])
