@@ -1,6 +1,6 @@
 """Tensors in, tensors out. Nothing here knows of MMDetection."""
 
-from .autocast import autocast_dtype
+from .autocast import as_convolutions_read, autocast_dtype, grouped, weights_cast_together
 from .best_scores import best_scores
 from .blend import blend
 from .boxes import box_iou, clip_boxes, take_rows
@@ -19,6 +19,7 @@ from .yolo_logits import one_hot_cross_entropy, read_logits
 __all__ = [
     'RoITaps',
     'adaptive_avg_pool',
+    'as_convolutions_read',
     'autocast_dtype',
     'batched_nms',
     'best_scores',
@@ -32,6 +33,7 @@ __all__ = [
     'faster_convolutions',
     'find_roi_taps',
     'focal_loss',
+    'grouped',
     'is_being_traced',
     'one_hot_cross_entropy',
     'padded_chunks',
@@ -46,4 +48,5 @@ __all__ = [
     'to_contiguous',
     'top_k',
     'upload',
+    'weights_cast_together',
 ]

@@ -1,6 +1,6 @@
 """Applies RoIAlign's taps as a sparse matrix, whose bags are the bins. The backward pass applies its transpose."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -17,8 +17,10 @@ from .tracing import is_being_traced
 
 LARGE = 2**22
 """Values. By default glibc maps tensors not much larger than this anew each time, and each page of them faults."""
-PIECE = 2**19
+PIECE = 2**20
 """Values that are pooled at a time from a large pyramid, so that they are still in the cache when they are copied."""
+STRIP = 64
+"""Cells."""
 
 
 class Taps(NamedTuple):
@@ -71,23 +73,31 @@ class TapMatrix:
 
     def _times_in_pieces(self, levels: Sequence[Tensor]) -> Tensor:
         """The same with no large tensor but the result: the levels are not joined, and the bags are made as needed."""
-        pooled = _large_empty((*self.bins, levels[0].shape[1]), levels[0].dtype)
-        rois_in_a_piece = max(PIECE // (self.bins[1] * self.bins[2] * pooled.shape[-1]), 1)
+        dtype, channels = levels[0].dtype, levels[0].shape[1]
+        pooled = _large_empty((*self.bins, channels), dtype)
+        rois_in_a_piece = max(PIECE // (self.bins[1] * self.bins[2] * channels), 1)
         for level, (rows, first_row) in enumerate(zip(levels, accumulate(self.rows_by_level, initial=0))):
             rows = rows.to(self.taps.y_weight.dtype)
-            for rois, k in self._readers_of(level, rois_in_a_piece):
-                y, *others = (part[rois, :, k, None] for part in self.taps)
-                piece = self._multiply_out(Taps(y - first_row, *others)).times(rows)
-                pooled[rois, :, :, k] = piece.view(len(y), *self.bins[1:3], -1).to(pooled.dtype)
+            rois, k = self._readers_of(level)
+            y, *others = (part[rois, :, k, None] for part in self.taps)
+            taps = Taps(y - first_row, *others)
+            for first in range(0, len(rois), rois_in_a_piece):
+                piece = slice(first, first + rois_in_a_piece)
+                sums = self._multiply_out(Taps(*(part[piece] for part in taps))).times(rows).to(dtype)
+                # NumPy copies whole rows to their places, and torch value by value.
+                _bytes(pooled)[rois[piece].numpy(), :, :, k[piece].numpy()] = _bytes(
+                    sums.view(-1, *self.bins[1:3], channels)
+                )
         return pooled
 
-    def _readers_of(self, level: int, most: int) -> Iterator[tuple[slice | Tensor, int]]:
-        """Sets of at `most` RoIs that read `level`, each with the k at which they do."""
-        if self.levels is None:
-            yield from ((slice(first, first + most), level) for first in range(0, self.bins[0], most))
-            return
-        for k, chosen in enumerate(self.levels.unbind(1)):
-            yield from ((rois, k) for rois in (chosen == level).nonzero().squeeze(1).split(most) if len(rois))
+    def _readers_of(self, level: int) -> tuple[Tensor, Tensor]:
+        """The r and k that read `level`, down one strip of the map after another: neighbours share cached rows."""
+        count, height, width, depth = self.bins
+        levels = torch.arange(depth).expand(count, -1) if self.levels is None else self.levels % len(self.rows_by_level)
+        rois, k = (levels == level).nonzero(as_tuple=True)
+        middle_line, middle_column = self.taps.y[rois, height // 2, k, 0], self.taps.x[rois, width // 2, k, 0]
+        order = (middle_column.long() // STRIP * sum(self.rows_by_level) + middle_line).argsort()
+        return rois[order], k[order]
 
 
 class _Product(torch.autograd.Function):
@@ -104,6 +114,11 @@ class _Product(torch.autograd.Function):
         for factor in matrix.transposed:
             sums = factor.times(sums.contiguous())
         return None, *sums.to(grad.dtype).split(matrix.rows_by_level)
+
+
+def _bytes(tensor: Tensor) -> np.ndarray:
+    """NumPy has no bfloat16."""
+    return tensor.view(torch.uint8).numpy()
 
 
 def _large_empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:

@@ -5,16 +5,15 @@
 It is done anew in every pass, so it is never stale, and gamma and beta still train through it.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from ...ops import autocast_dtype
+from ...ops import as_convolutions_read, autocast_dtype, grouped
 
 
 class Folded(NamedTuple):
@@ -47,7 +46,7 @@ class Pair(NamedTuple):
 def fold(pairs: list[Pair]) -> list[Folded]:
     """In the order of `pairs`."""
     folded = {}
-    for alike in _grouped(pairs, _kind):
+    for alike in grouped(pairs, _kind):
         folded.update(_fold_alike(alike))
     return [folded[id(pair)] for pair in pairs]
 
@@ -62,7 +61,7 @@ def _fold_alike(pairs: list[Pair]) -> dict[int, Folded]:
     """By the pairs' ids. On a GPU, where each operation is a launch, weights of one shape are scaled as one stack."""
     like = pairs[0].weight
     on_cpu = like.device.type == 'cpu'
-    stacks = [[pair] for pair in pairs] if on_cpu else _grouped(pairs, lambda pair: pair.weight.shape[1:])
+    stacks = [[pair] for pair in pairs] if on_cpu else grouped(pairs, lambda pair: pair.weight.shape[1:])
     pairs = [pair for stack in stacks for pair in stack]
 
     _, *vectors, eps = zip(*pairs)
@@ -81,29 +80,8 @@ def _fold_alike(pairs: list[Pair]) -> dict[int, Folded]:
 
 
 def _scaled_together(stack: list[Pair], scale: Tensor) -> tuple[Tensor, ...]:
-    scaled = torch.cat([pair.weight for pair in stack]) * scale
-    return _AsConvolutionsRead.apply(scaled).split(_channels(stack))
-
-
-class _AsConvolutionsRead(torch.autograd.Function):
-    """Casts and reorders weights in one copy, and their gradients in another. Each layer would make its own."""
-
-    @staticmethod
-    def forward(ctx: Any, weights: Tensor) -> Tensor:
-        ctx.dtype = weights.dtype
-        return weights.to(autocast_dtype(weights), memory_format=torch.channels_last)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return grad.to(ctx.dtype, memory_format=torch.contiguous_format)
+    return as_convolutions_read(torch.cat([pair.weight for pair in stack]), scale).split(_channels(stack))
 
 
 def _channels(pairs: list[Pair]) -> list[int]:
     return [pair.gamma.shape[0] for pair in pairs]
-
-
-def _grouped(pairs: Iterable[Pair], key: Callable[[Pair], Hashable]) -> list[list[Pair]]:
-    groups = defaultdict(list)
-    for pair in pairs:
-        groups[key(pair)].append(pair)
-    return list(groups.values())

@@ -9,7 +9,7 @@ from mmdet.registry import MODELS
 from mmengine.model import Sequential
 from torch import Tensor, nn
 
-from ...ops import faster_convolutions, to_channels_last, to_contiguous
+from ...ops import faster_convolutions, to_channels_last, to_contiguous, weights_cast_together
 from ..layers import AdaptiveSpatialFusion
 from ..shortcuts import may_take_shortcuts
 
@@ -49,7 +49,7 @@ def may_run_channels_last(neck: nn.Module) -> bool:
 def forward_channels_last(neck: nn.Module, forward: Callable, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     """The outputs before they are made contiguous. Only where `may_run_channels_last`."""
     maps = [to_channels_last(level) for level in inputs]
-    with faster_convolutions(maps[0]):
+    with faster_convolutions(maps[0]), weights_cast_together(neck, maps[0]):
         return forward(neck, maps)
 
 
