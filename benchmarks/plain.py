@@ -40,7 +40,8 @@ class PlainSoftRoIExtractor(SoftRoIExtractor):
         self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None, taps: object = None
     ) -> Tensor:
         pooled = torch.stack([layer(m, rois.to(m)) for layer, m in zip(self.roi_layers, feats)], dim=1)
-        return (self.fusion.gates(pooled)[:, :, None] * pooled).sum(1)
+        gates = self.fusion.gates(pooled) + self.gate_shift(self.map_roi_levels(rois, len(feats)))
+        return (gates.to(pooled)[:, :, None] * pooled).sum(1)
 
 
 def from_stock_parts(config: Config | str) -> Config:

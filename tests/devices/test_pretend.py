@@ -16,5 +16,6 @@ CAN_PRETEND = sys.platform == 'linux' and torch.version.cuda and hasattr(torch._
 @pytest.mark.skipif(not CAN_PRETEND, reason='needs a CUDA build of a recent torch, on Linux')
 def test_every_family_on_the_pretend_device(tmp_path):
     options = '-q', '--tb=short', '-p', 'no:cacheprovider', '--basetemp', tmp_path
-    done = python(HERE / 'pretend.py', 'pytest', *options, HERE / 'test_families.py', cwd=ROOT, check=False)
-    assert done.returncode == 0 and f'{len(FAMILIES)} passed' in done.stdout, done.stdout + done.stderr
+    files = HERE / 'test_families.py', HERE / 'test_dense_layers.py'
+    done = python(HERE / 'pretend.py', 'pytest', *options, *files, cwd=ROOT, check=False)
+    assert done.returncode == 0 and f'{len(FAMILIES) + 2} passed' in done.stdout, done.stdout + done.stderr
