@@ -3,7 +3,7 @@
 from .autocast import as_convolutions_read, autocast_dtype, grouped, weights_cast_together
 from .best_scores import best_scores
 from .blend import blend
-from .boxes import box_iou, clip_boxes, take_rows
+from .boxes import box_iou, clip_boxes, coordinates_first, take_rows
 from .chunks import padded_chunks, row_chunks
 from .constants import cached_on_device, constant, upload
 from .convolution import conv2d_by_products, faster_convolutions, prefers_products
@@ -29,6 +29,7 @@ __all__ = [
     'cached_on_device',
     'clip_boxes',
     'constant',
+    'coordinates_first',
     'conv2d_by_products',
     'faster_convolutions',
     'find_roi_taps',

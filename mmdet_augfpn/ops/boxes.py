@@ -16,12 +16,16 @@ def box_iou(first: Tensor, second: Tensor, *, over_first: bool = False) -> Tenso
         >>> box_iou(objects[:, None], priors[None]).shape
         torch.Size([5, 9])
     """
-    # With the coordinates first, every operation runs over long contiguous rows.
-    first, second = (boxes.detach().movedim(-1, 0).contiguous() for boxes in (first, second))
+    first, second = coordinates_first(first.detach()), coordinates_first(second.detach())
     sides = torch.minimum(first[2:4], second[2:4]).sub_(torch.maximum(first[:2], second[:2])).clamp_(min=0)
     overlap = sides[0] * sides[1]
     whole = _area(first) if over_first else (_area(first) + _area(second)).sub_(overlap)
     return overlap.div_(whole.clamp_(min=SMALLEST_AREA))
+
+
+def coordinates_first(boxes: Tensor) -> Tensor:
+    """(4, ...) from (..., 4). On a CPU it is a copy, so that operations run over long contiguous rows."""
+    return boxes.movedim(-1, 0).contiguous() if boxes.is_cpu else boxes.movedim(-1, 0)
 
 
 def _area(coordinates: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torchvision.ops import nms
 
+from .constants import constant
+
 MOST_IN_ONE_CALL = 30_000
 """On a GPU, NMS holds a bit for each pair of boxes: this is about 110 MB."""
 
@@ -45,7 +47,7 @@ def batched_nms(
         tensor([1, 2])
     """
     boxes, groups = boxes.detach().float(), groups.expand_as(scores)
-    scores = torch.where(valid, scores.detach().float(), -torch.inf)
+    scores = torch.where(valid, scores.detach().float(), constant(-torch.inf, torch.float32, scores.device))
     if torch.onnx.is_in_onnx_export():
         limit = most if most > 0 else torch.iinfo(torch.int32).max
         image, _, place = _OnnxNms.apply(_moved_apart(boxes, groups, valid), scores[:, None], iou_threshold, limit).T
@@ -79,6 +81,8 @@ def _survivors(
         calls = _valid_by_group(groups, valid, most=0)
     elif few_are_valid or scores.shape[1] > MOST_IN_ONE_CALL:
         calls = _valid_by_group(groups, valid, MOST_IN_ONE_CALL)
+    elif scores.numel() <= MOST_IN_ONE_CALL:
+        return nms(_moved_apart(boxes, groups, valid).flatten(0, 1), scores.flatten(), iou_threshold)
     else:
         whole_images = MOST_IN_ONE_CALL // scores.shape[1] * scores.shape[1]
         calls = list(torch.arange(scores.numel(), device=scores.device).split(whole_images))
@@ -107,11 +111,11 @@ def _valid_by_group(groups: Tensor, valid: Tensor, most: int) -> list[Tensor]:
 
 def _moved_apart(boxes: Tensor, groups: Tensor, valid: Tensor) -> Tensor:
     """The groups side by side and the images one below the other, so that none overlap. Invalid boxes get no area."""
-    boxes = torch.where(valid[:, :, None], boxes, 0.0)
+    boxes = torch.where(valid[:, :, None], boxes, constant(0, boxes.dtype, boxes.device))
     pitch = boxes.max() - boxes.min() + 1
     x = groups.to(boxes.dtype)
     y = torch.arange(boxes.shape[0], device=boxes.device, dtype=boxes.dtype)[:, None].expand_as(x)
-    return boxes + torch.stack([x, y, x, y], dim=2) * pitch
+    return boxes.addcmul(torch.stack([x, y, x, y], dim=2), pitch)
 
 
 class _OnnxNms(torch.autograd.Function):

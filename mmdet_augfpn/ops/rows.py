@@ -36,17 +36,18 @@ def pyramid_patches(maps: Sequence[Tensor], cells: Tensor) -> Tensor:
     Returns:
         (B, S, 3, 3, C) patches.
     """
-    rows, layout = pyramid_rows(maps), pyramid_layout(maps)
     batch, device = len(cells), cells.device
-    first_cells = layout[:, 0].long() // batch
-    level = torch.bucketize(cells, first_cells, right=True) - 1
-    first_row, height, width = layout[level][..., None, None].unbind(2)  # each (B, S, 1, 1)
-    cell_in_level = (cells - first_cells[level])[..., None, None]
+    firsts = tuple(accumulate((m.shape[2] * m.shape[3] for m in maps), initial=0))
+    layout = constant(tuple((first, *m.shape[2:]) for first, m in zip(firsts, maps)), torch.long, device)
+    level = torch.bucketize(cells, constant(firsts[1:], torch.long, device), right=True)
+    first_cell, height, width = layout[level][..., None].unbind(2)  # each (B, S, 1)
+    cell_in_level = cells[..., None] - first_cell
 
-    offsets = torch.arange(-1, 2, device=device)
-    y = cell_in_level // width + offsets[:, None]
-    x = cell_in_level % width + offsets
-    is_inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)  # (B, S, 3, 3)
-    image = torch.arange(batch, device=device).view(batch, 1, 1, 1)
-    row = torch.where(is_inside, first_row + (image * height + y) * width + x, 0)
-    return rows.index_select(0, row.flatten()).view(*row.shape, -1) * is_inside[..., None]
+    offsets = constant((-1, 0, 1), torch.long, device)
+    y, x = cell_in_level // width + offsets, cell_in_level % width + offsets  # each (B, S, 3)
+    wrapped_y, wrapped_x = y % height, x % width  # any pixel will do for one outside the map
+    is_inside = (wrapped_y == y)[..., :, None] & (wrapped_x == x)[..., None, :]
+    image = constant(tuple(range(batch)), torch.long, device).view(batch, 1, 1)
+    line = wrapped_y.addcmul(image, height).mul_(width).add_(first_cell, alpha=batch)
+    row = line[..., :, None] + wrapped_x[..., None, :]  # (B, S, 3, 3)
+    return pyramid_rows(maps).index_select(0, row.flatten()).view(*row.shape, -1) * is_inside[..., None]

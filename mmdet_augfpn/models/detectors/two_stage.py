@@ -1,5 +1,6 @@
 """The stock two-stage detectors, which here pass a padded batch from head to head instead of lists of images."""
 
+import torch
 from mmdet.models.detectors import CascadeRCNN, FasterRCNN, MaskRCNN, TwoStageDetector
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
@@ -42,6 +43,14 @@ class _BatchedDetector(TwoStageDetector):
         losses = self.rpn_head.loss_padded(x, batch)  # first: autocast reuses the weights that it has cast
         proposals = self.rpn_head.propose(x, batch.image_sizes, cfg)
         return losses | self.roi_head.loss_padded(x, proposals.boxes, proposals.valid, batch)
+
+    def parse_losses(self, losses: dict) -> tuple[Tensor, dict]:
+        """As the stock method, which launches three operations for each loss even if that is a single number."""
+        if not all(isinstance(value, Tensor) and value.numel() == 1 for value in losses.values()):
+            return super().parse_losses(losses)
+        values = {name: value.reshape(()) for name, value in losses.items()}
+        total = torch.stack([value for name, value in values.items() if 'loss' in name]).sum()
+        return total, {'loss': total, **values}
 
     def predict(
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True

@@ -1,6 +1,6 @@
 """The stock assigner for a whole batch, in bounded memory and without a wait for the device."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from mmdet.models.task_modules import AssignResult, BboxOverlaps2D, MaxIoUAssigner
@@ -10,9 +10,20 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ...ops import box_iou, padded_chunks
+from ...ops import box_iou, constant, coordinates_first, padded_chunks
 from ..padded import PaddedBatch, PaddedBoxes, padded_crowds
 from ..task_modules.anchor_grid import AnchorGrid
+
+
+class _Best(NamedTuple):
+    """For each of (B, N) priors."""
+
+    iou: Tensor
+    """The best IoU with an object, or -1 for a prior that takes no part."""
+    object: Tensor
+    """That object, from 0."""
+    claimant: Tensor | None
+    """With `match_low_quality`: the last object whose best prior this is, from 1; or 0."""
 
 
 @TASK_UTILS.register_module()
@@ -54,35 +65,40 @@ class FastMaxIoUAssigner(MaxIoUAssigner):
             usable = outside_crowds if allowed is None else allowed & outside_crowds
         best_iou, best_object, claimant = self._best_objects(priors, objects, usable)
 
-        is_negative = best_iou < (self.neg_iou_thr[1] if isinstance(self.neg_iou_thr, tuple) else self.neg_iou_thr)
-        is_negative &= best_iou >= (self.neg_iou_thr[0] if isinstance(self.neg_iou_thr, tuple) else 0)
-        gt_inds = torch.where(best_iou >= self.pos_iou_thr, best_object + 1, is_negative.long() - 1)
+        low, high = self.neg_iou_thr if isinstance(self.neg_iou_thr, tuple) else (0, self.neg_iou_thr)
+        background, neither = constant((0, -1), torch.long, priors.device)
+        gt_inds = torch.where((best_iou >= low) & (best_iou < high), background, neither)
+        gt_inds = torch.where(best_iou >= self.pos_iou_thr, best_object + 1, gt_inds)
         if claimant is not None:
             gt_inds = torch.where(claimant > 0, claimant, gt_inds)
         if not all(objects.counts):  # there everything is background, even in a crowd
             gt_inds = gt_inds * objects.valid[:, :1]
-        return (gt_inds if allowed is None else torch.where(allowed, gt_inds, -1)), best_iou
+        return (gt_inds if allowed is None else torch.where(allowed, gt_inds, neither)), best_iou
 
-    def _best_objects(
-        self, priors: Tensor, objects: PaddedBoxes, usable: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """For each prior, all (B, N): its best IoU, or -1 if it is not `usable`; that object; and its claimant."""
+    def _best_objects(self, priors: Tensor, objects: PaddedBoxes, usable: Tensor | None) -> _Best:
         boxes, shape = self._without_repeats(objects.boxes), (len(objects.counts), priors.shape[1])
-        best_iou = boxes.new_full(shape, -1)
-        best_object = boxes.new_zeros(shape, dtype=torch.long)
-        claimant = torch.zeros_like(best_object) if self.match_low_quality else None
-        for images, rows in padded_chunks(objects.counts, priors.shape[1], priors.device):
+        priors = coordinates_first(priors).movedim(0, -1)  # once, and not for each chunk
+
+        def best_of(images: slice, rows: slice) -> _Best:
             overlaps = self._overlaps(boxes[images, rows], priors if len(priors) == 1 else priors[images])
             if usable is not None:
-                overlaps = torch.where(usable[images, None], overlaps, -1)
-            iou, row = overlaps.max(dim=1)
-            if rows.start:
-                row = torch.where(iou > best_iou[images], row + rows.start, best_object[images])
-                iou = torch.maximum(iou, best_iou[images])
-            best_iou[images], best_object[images] = iou, row
-            if claimant is not None:
-                claimant[images].clamp_(min=self._last_claimant(overlaps, objects.valid[images, rows], rows))
-        return best_iou, best_object, claimant
+                overlaps.masked_fill_(~usable[images, None], -1)
+            if not self.match_low_quality:
+                return _Best(*overlaps.max(dim=1), None)
+            return _Best(*overlaps.max(dim=1), self._last_claimant(overlaps, objects.valid[images, rows], rows))
+
+        chunks = padded_chunks(objects.counts, priors.shape[1], priors.device)
+        if len(chunks) == 1 and all(objects.counts):
+            return best_of(*chunks[0])
+        best_iou, best_object = boxes.new_full(shape, -1), boxes.new_zeros(shape, dtype=torch.long)
+        last_claimant = torch.zeros_like(best_object) if self.match_low_quality else None
+        for images, rows in chunks:
+            iou, row, claimant = best_of(images, rows)
+            best_object[images] = torch.where(iou > best_iou[images], row + rows.start, best_object[images])
+            best_iou[images].clamp_(min=iou)
+            if last_claimant is not None:
+                last_claimant[images].clamp_(min=claimant)
+        return _Best(best_iou, best_object, last_claimant)
 
     def _last_claimant(self, overlaps: Tensor, valid: Tensor, rows: slice) -> Tensor:
         """Each object claims its best priors. For each prior, this is the last object to claim it, from 1; or 0."""

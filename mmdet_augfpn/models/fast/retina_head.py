@@ -20,8 +20,8 @@ from ..precision import widened
 from ..shortcuts import keeps_methods, may_take_shortcuts
 from ..task_modules import YOLOv5CrossGridAssigner
 from ..task_modules.anchor_grid import AnchorGrid
-from ..task_modules.box_loss import can_be_masked, masked_box_loss
 from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
+from ..task_modules.masked_losses import can_be_masked, masked_box_loss
 from .assigner import FastMaxIoUAssigner
 
 _RESTATED = ('get_anchors', 'get_targets', '_get_targets_single', 'loss_by_feat_single')

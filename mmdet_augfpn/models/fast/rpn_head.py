@@ -7,21 +7,28 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from mmdet.models.dense_heads import RPNHead
-from mmdet.models.losses import CrossEntropyLoss
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ...ops import cached_on_device, pyramid_patches, take_rows, to_channels_last, top_k
+from ...ops import (
+    autocast_dtype,
+    cached_on_device,
+    faster_convolutions,
+    pyramid_patches,
+    take_rows,
+    to_channels_last,
+    top_k,
+)
 from ..padded import Detections, PaddedBatch, sizes_of
 from ..precision import widened
 from ..shortcuts import may_take_shortcuts
 from ..task_modules import YOLOv5CrossGridAssigner
 from ..task_modules.anchor_grid import AnchorGrid
-from ..task_modules.box_loss import can_be_masked, masked_box_loss
 from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
+from ..task_modules.masked_losses import can_be_masked, is_plain_cross_entropy, masked_box_loss
 from ..task_modules.suppression import is_plain_nms, survivors
 from .assigner import FastMaxIoUAssigner
 from .sampler import FastRandomSampler
@@ -53,7 +60,7 @@ class FastRPNHead(RPNHead):
         """The name of a setting with which only the stock code can compute the loss, if there is one."""
         if part := self._slow_part():
             return part
-        if type(self.loss_cls) is not CrossEntropyLoss:
+        if not is_plain_cross_entropy(self.loss_cls) or self.loss_cls.class_weight is not None:
             return 'loss_cls'
         if not can_be_masked(self.loss_bbox):
             return 'loss_bbox'
@@ -128,13 +135,14 @@ class FastRPNHead(RPNHead):
             deltas = decode_deltas(self.bbox_coder, anchors, deltas)
         else:
             wanted = encode_deltas(self.bbox_coder, anchors, wanted)
-        kinds = torch.stack([positive, negative]).float()
+        kinds = torch.stack([positive, negative]).to(logits.dtype)
         count = kinds.sum(dim=2).clamp_(min=1).sum()  # the stock sampler counts an image's missing kind as one
         is_object, is_background = kinds.view(2, -1, 1)
         pos_weight = self.train_cfg['pos_weight'] if self.train_cfg['pos_weight'] > 0 else 1
         weights = torch.add(is_background, is_object, alpha=pos_weight)
+        class_loss = F.binary_cross_entropy_with_logits(logits, is_object, weights, reduction='sum')
         return dict(
-            loss_rpn_cls=self.loss_cls(logits, is_object, weights, avg_factor=count),
+            loss_rpn_cls=self.loss_cls.loss_weight * class_loss / count,
             loss_rpn_bbox=masked_box_loss(self.loss_bbox, deltas, wanted, positive.flatten(), count),
         )
 
@@ -171,14 +179,11 @@ class FastRPNHead(RPNHead):
 
     def _dense_outputs(self, x: Sequence[Tensor]) -> list[Tensor]:
         """For each level, (B, anchors, 5)."""
-        weight, bias = self._output_layer()
-        outputs = []
-        for level in x:
-            hidden = self.rpn_conv(to_channels_last(level)).relu_()
-            weight, bias = weight.to(hidden.dtype), bias.to(hidden.dtype)  # once, where autocast would for each level
-            output = F.conv2d(hidden, weight[:, :, None, None], bias)
-            outputs.append(output.permute(0, 2, 3, 1).reshape(output.shape[0], -1, OUTPUTS))
-        return outputs
+        maps = [to_channels_last(level) for level in x]
+        weight, bias = (part.to(autocast_dtype(part)) for part in self._output_layer())  # once for all levels
+        with faster_convolutions(maps[0]):
+            outputs = [F.conv2d(self.rpn_conv(level).relu_(), weight[:, :, None, None], bias) for level in maps]
+        return [level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, OUTPUTS) for level in outputs]
 
 
 def _best_of_each_level(outputs: list[Tensor], most: int) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import torch
-from mmdet.models.losses import CrossEntropyLoss
+import torch.nn.functional as F
 from mmdet.models.roi_heads import BBoxHead
 from mmdet.models.task_modules import SamplingResult
 from mmdet.structures.bbox import bbox2roi
@@ -16,10 +16,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from ...ops import constant, take_rows
 from ..shortcuts import keeps_methods
-from ..task_modules.box_loss import can_be_masked, masked_box_loss
 from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
+from ..task_modules.masked_losses import can_be_masked, is_plain_cross_entropy, masked_box_loss
 from .roi_samples import RoISamples
 
+NO_CLASS = -100
 _RESTATED = (
     *('get_targets', '_get_targets_single', 'loss', 'loss_and_target', 'refine_bboxes', 'regress_by_class'),
     *('predict_by_feat', '_predict_by_feat_single'),
@@ -34,7 +35,9 @@ def decodes_as_stock(head: nn.Module) -> bool:
 
 
 def has_masked_losses(head: nn.Module) -> bool:
-    return decodes_as_stock(head) and type(head.loss_cls) is CrossEntropyLoss and can_be_masked(head.loss_bbox)
+    if not decodes_as_stock(head) or not is_plain_cross_entropy(head.loss_cls):
+        return False
+    return not head.loss_cls.use_sigmoid and can_be_masked(head.loss_bbox)
 
 
 def learns_from_padding(module: nn.Module) -> bool:
@@ -51,7 +54,7 @@ def deltas_of_class(head: BBoxHead, deltas: Tensor, labels: Tensor) -> Tensor:
 
 class _Targets(NamedTuple):
     classes: Tensor
-    class_weights: Tensor
+    """The background follows the objects' classes. Padding has `NO_CLASS`."""
     boxes: Tensor
     """Deltas, or with `reg_decoded_bbox` the objects' boxes."""
     positive: Tensor
@@ -75,27 +78,33 @@ class BoxTask:
         predicted = deltas_of_class(head, deltas, targets.labels)
         if head.reg_decoded_bbox:
             predicted = decode_deltas(head.bbox_coder, self.rois[:, 1:].repeat(repeats, 1), predicted)
+        weights = self._class_weights(head, logits)
+        class_loss = F.cross_entropy(logits, targets.classes, weights, ignore_index=NO_CLASS, reduction='sum')
         return dict(
-            loss_cls=head.loss_cls(logits, targets.classes, targets.class_weights, avg_factor=count),
+            loss_cls=class_loss / count,
             loss_bbox=masked_box_loss(head.loss_bbox, predicted, targets.boxes, targets.positive, count),
         )
 
     def accuracy(self, head: BBoxHead, logits: Tensor) -> Tensor:
         """(1,), in per cent."""
-        is_right = (logits.detach().argmax(dim=1) == self._targets(head).classes) & self.samples.valid
+        is_right = logits.detach().argmax(dim=1) == self._targets(head).classes
         return 100 * is_right.sum(0, keepdim=True) / self._count
+
+    def _class_weights(self, head: BBoxHead, logits: Tensor) -> Tensor:
+        """(classes + 1,): the loss's weight, times its `class_weight`, times `pos_weight` for an object."""
+        loss, pos_weight = head.loss_cls, self.train_cfg.pos_weight if self.train_cfg.pos_weight > 0 else 1
+        *of_objects, of_background = [1] * (head.num_classes + 1) if loss.class_weight is None else loss.class_weight
+        weights = (*(pos_weight * weight for weight in of_objects), of_background)
+        return constant(tuple(loss.loss_weight * weight for weight in weights), logits.dtype, logits.device)
 
     def _targets(self, head: BBoxHead) -> _Targets:
         samples, coder = self.samples, head.bbox_coder
         settings = (head.num_classes, head.reg_decoded_bbox, *coder.means, *coder.stds)
         if settings not in self._known_targets:
-            background = constant(head.num_classes, torch.long, self.rois.device)
-            weights = samples.valid.float()
-            if self.train_cfg.pos_weight > 0:
-                weights.masked_fill_(samples.positive, self.train_cfg.pos_weight)
+            background, no_class = constant((head.num_classes, NO_CLASS), torch.long, self.rois.device)
             boxes = samples.boxes if head.reg_decoded_bbox else encode_deltas(coder, self.rois[:, 1:], samples.boxes)
-            classes = torch.where(samples.positive, samples.labels, background)
-            self._known_targets[settings] = _Targets(classes, weights, boxes, samples.positive, samples.labels)
+            classes = torch.where(samples.positive, samples.labels, torch.where(samples.valid, background, no_class))
+            self._known_targets[settings] = _Targets(classes, boxes, samples.positive, samples.labels)
         return self._known_targets[settings]
 
     def _stock_losses(self, head: BBoxHead, outputs: tuple, repeats: int) -> dict[str, Tensor]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from ...ops import take_rows
+from ...ops import constant, take_rows
 from ..padded import PaddedBatch
 
 if TYPE_CHECKING:
@@ -92,12 +92,14 @@ def sample_rois(
     gt_inds, _ = assigner.assign_padded(proposals, objects, batch.crowds, valid)
     added = objects.valid.shape[1] if sampler.add_gt_as_proposals else 0
     if added:
-        own_numbers = torch.where(objects.valid, torch.arange(1, added + 1, device=device), -1)
+        neither = constant(-1, torch.long, device)
+        own_numbers = torch.where(objects.valid, torch.arange(1, added + 1, device=device), neither)
         proposals, gt_inds = torch.cat([objects.boxes, proposals], dim=1), torch.cat([own_numbers, gt_inds], dim=1)
     index, positive, negative = sampler.draw(gt_inds)
 
     is_drawn = positive | negative
-    boxes = take_rows(proposals, index).masked_fill_(~is_drawn[:, :, None], OUTSIDE_THE_IMAGE)
+    outside = constant(OUTSIDE_THE_IMAGE, proposals.dtype, device)
+    boxes = torch.where(is_drawn[:, :, None], take_rows(proposals, index), outside)
     assigned = gt_inds.gather(1, index).sub_(1).clamp_(min=0)
     truth = assigned, take_rows(objects.boxes, assigned), objects.labels.gather(1, assigned)
     rows = RoIRows.of(is_drawn, drop_padding or device.type == 'cpu')

@@ -7,6 +7,7 @@ from mmdet.models.task_modules import BaseBBoxCoder, DeltaXYWHBBoxCoder
 from torch import Tensor
 
 from ...ops import clip_boxes, constant
+from ..precision import widened
 from .cross_grid_coder import centres_and_sizes
 
 MAX_LOG_RATIO = math.log(1000 / 16)
@@ -23,7 +24,7 @@ def encode_deltas(coder: DeltaXYWHBBoxCoder, priors: Tensor, boxes: Tensor) -> T
     deltas = torch.cat([(centre - prior_centre) / prior_size, (size / prior_size).log()], dim=-1)
     if any(coder.means):
         deltas = deltas - constant(tuple(coder.means), torch.float32, deltas.device)
-    return deltas / constant(tuple(coder.stds), torch.float32, deltas.device)
+    return deltas / constant(tuple(coder.stds), torch.float32, deltas.device) if _has_stds(coder) else deltas
 
 
 def decode_deltas(
@@ -33,7 +34,9 @@ def decode_deltas(
 
     Given (B, 2) heights and widths, (B, ..., 4) boxes are cut to their images if the coder has `clip_border`.
     """
-    deltas = deltas * constant(tuple(coder.stds), torch.float32, deltas.device)
+    deltas = widened(deltas)
+    if _has_stds(coder):
+        deltas = deltas * constant(tuple(coder.stds), torch.float32, deltas.device)
     if any(coder.means):
         deltas = deltas + constant(tuple(coder.means), torch.float32, deltas.device)
     prior_centre, prior_size = centres_and_sizes(priors)
@@ -42,6 +45,10 @@ def decode_deltas(
         shift, log_ratio = shift.clamp(-coder.ctr_clamp, coder.ctr_clamp), log_ratio.clamp(max=MAX_LOG_RATIO)
     else:
         log_ratio = log_ratio.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO)
-    centre, half = prior_centre + shift, prior_size * log_ratio.exp() / 2
-    boxes = torch.cat([centre - half, centre + half], dim=-1)
+    centre, size = prior_centre + shift, prior_size * log_ratio.exp()
+    boxes = torch.cat([centre.sub(size, alpha=0.5), centre.add(size, alpha=0.5)], dim=-1)
     return clip_boxes(boxes, image_sizes) if coder.clip_border and image_sizes is not None else boxes
+
+
+def _has_stds(coder: DeltaXYWHBBoxCoder) -> bool:
+    return any(std != 1 for std in coder.stds)
