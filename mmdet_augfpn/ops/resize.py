@@ -5,6 +5,7 @@ Unlike torch's own ops, these have a deterministic backward pass on CUDA, and ex
 
 from collections.abc import Callable
 from fractions import Fraction
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -59,10 +60,21 @@ def _resize(x: Tensor, size: tuple[int, int], matrix: Callable[..., Tensor]) -> 
 def _times_each(matrix: Tensor, stack: Tensor) -> Tensor:
     """(N, n_out, M) from an (N, n_in, M) stack.
 
-    On CUDA, torch hands a batched product with an inner size of 1 to Triton, which needs a C compiler. Where the
-    forward or the backward pass could have one, this is one large product between two transposes instead.
+    On CUDA, torch hands a batched product with an inner size of 1 to Triton, which needs a C compiler. A trace must
+    suit every size, so it gets one large product between two transposes.
     """
+    if not is_being_traced():
+        return _TimesEach.apply(matrix, stack)
     count, n_in, columns = stack.shape
-    if is_being_traced() or 1 in matrix.shape:
-        return (matrix @ stack.transpose(0, 1).reshape(n_in, -1)).view(-1, count, columns).transpose(0, 1)
-    return torch.bmm(matrix.expand(count, -1, -1), stack)
+    return (matrix @ stack.transpose(0, 1).reshape(n_in, -1)).view(-1, count, columns).transpose(0, 1)
+
+
+class _TimesEach(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, stack: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return matrix * stack if matrix.shape[1] == 1 else torch.bmm(matrix.expand(len(stack), -1, -1), stack)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        return None, _TimesEach.apply(ctx.matrix.T.to(grad.dtype), grad)

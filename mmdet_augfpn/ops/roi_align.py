@@ -92,13 +92,13 @@ def find_roi_taps(
     if rois.ndim != 2 or rois.shape[1] != 5:
         raise ValueError(f'rois must be (R, 5) rows of image index, x1, y1, x2, y2, not {tuple(rois.shape)}.')
     dtype = torch.promote_types(maps[0].dtype, torch.float32)
-    layout, scale = pyramid_layout(maps), constant(tuple(1 / s for s in strides), dtype, rois.device)
+    layout = pyramid_layout(maps)  # (L, 3)
+    scale = constant(tuple(1 / stride for stride in strides), dtype, rois.device)
     layout, scale = (layout[None], scale[None]) if levels is None else (layout[levels], scale[levels])
     first_row, height, width = layout.unbind(-1)  # each (R, K), or (1, K)
 
-    boxes = rois.detach()[:, None, 1:].to(dtype) * scale[..., None]
-    if aligned:
-        boxes = boxes - 0.5
+    offset = constant(-0.5 if aligned else 0.0, dtype, rois.device)
+    boxes = offset.addcmul(rois.detach()[:, None, 1:].to(dtype), scale[..., None])
     start, extent = boxes[..., :2], boxes[..., 2:] - boxes[..., :2]
     if not aligned:
         extent = extent.clamp(min=1)
@@ -120,7 +120,7 @@ def _sizes_of(maps: Sequence[Tensor]) -> Sizes:
 
 def _image_index(rois: Tensor, num_images: int) -> Tensor:
     """(R, 1). Looking each index up checks it without a wait: on CUDA, a wrong one fails on the device."""
-    images = torch.arange(num_images, device=rois.device, dtype=torch.int32)
+    images = constant(tuple(range(num_images)), torch.int32, rois.device)
     try:
         return images.index_select(0, rois[:, 0].int())[:, None]
     except IndexError:
@@ -135,7 +135,9 @@ def _fixed_taps(start: Tensor, extent: Tensor, size: Tensor, output_size: tuple[
     height, width = output_size
     shares = _sample_places((width, height), count, start.dtype, start.device)
     start, extent, size = (part.permute(2, 0, 1)[:, :, None, :, None] for part in (start, extent, size))
-    (x, y), (x_weight, y_weight) = _interpolate(start.addcmul(extent, shares), 1 / count, size)
+    (x, y), (x_weight, y_weight) = _interpolate(
+        start.addcmul(extent, shares), constant(1 / count, start.dtype, start.device), size
+    )
     return Taps(y[:, :height], y_weight[:, :height], x[:, :width], x_weight[:, :width])
 
 
@@ -168,9 +170,9 @@ def _adaptive_taps(start: Tensor, extent: Tensor, size: Tensor, bins: int) -> tu
     return (first_cell + run).minimum(size - 1), merged
 
 
-def _interpolate(position: Tensor, share: Tensor | float, size: Tensor) -> tuple[Tensor, Tensor]:
+def _interpolate(position: Tensor, share: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
     """The cells below and above each sample, and their parts of its `share`. A sample off the map has none."""
-    share = ((position >= -1) & (position <= size)).to(position.dtype) * share
+    share = ((position >= -1) & (position <= size)) * share
     last = size - 1
     position = position.nan_to_num().clamp(min=0).minimum(last)
     below = position.int()

@@ -80,7 +80,8 @@ def _fold_alike(pairs: list[Pair]) -> dict[int, Folded]:
 
 
 def _scaled_together(stack: list[Pair], scale: Tensor) -> tuple[Tensor, ...]:
-    return as_convolutions_read(torch.cat([pair.weight for pair in stack]), scale).split(_channels(stack))
+    weights = torch.cat([pair.weight for pair in stack]) if len(stack) > 1 else stack[0].weight
+    return as_convolutions_read(weights, scale).split(_channels(stack))
 
 
 def _channels(pairs: list[Pair]) -> list[int]:

@@ -31,6 +31,7 @@ class AdaptiveSpatialFusion(nn.Module):
         with faster_convolutions(maps):
             return self.conv3x3(F.relu(self.conv1x1(concatenated), inplace=True)).sigmoid()
 
-    def forward(self, maps: Tensor, gate_shift: Tensor | float = 0.0) -> Tensor:
+    def forward(self, maps: Tensor, gate_shift: Tensor | None = None) -> Tensor:
         """y, as (N, C, H, W), with `gate_shift` added to the gates."""
-        return blend(maps, self.gates(maps) + gate_shift)
+        gates = self.gates(maps)
+        return blend(maps, gates if gate_shift is None else gates + gate_shift)

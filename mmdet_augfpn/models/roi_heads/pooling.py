@@ -60,7 +60,7 @@ def is_average_roi_align(layer: nn.Module) -> bool:
 def levels_by_size(extractor: SingleRoIExtractor, rois: Tensor, num_levels: int) -> Tensor:
     """(R,): the one level that FPN's size rule gives each RoI. A NaN box gets the finest."""
     levels = extractor.map_roi_levels(rois.float(), num_levels)
-    return torch.where(levels < 0, 0, levels)
+    return levels * (levels > 0)  # ONNX's opset 11 cannot clamp integers
 
 
 def pool_level_by_level(pool: Pooler, maps: Sequence[Tensor], rois: Tensor, taps: RoITaps | None = None) -> Tensor:

@@ -13,7 +13,7 @@ from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor
 
-from ...ops import RoITaps
+from ...ops import RoITaps, cached_on_device
 from ..fpn_start import StartsFromFPN, with_size_rule
 from ..layers import AdaptiveSpatialFusion
 from .pooling import Pooler, levels_by_size
@@ -74,8 +74,12 @@ class SoftRoIExtractor(StartsFromFPN, SingleRoIExtractor):
 
         In a model that started as an FPN it is 1, and gates of 1/2 become the one-hot choice of the (R,) `fpn_levels`.
         """
-        one_hot = fpn_levels[:, None] == torch.arange(self.num_inputs, device=fpn_levels.device)
-        return (self.size_rule * (one_hot.float() - 0.5))[:, :, None, None]
+        return (self.size_rule * _centred_one_hots(self.num_inputs, fpn_levels.device))[fpn_levels][:, :, None, None]
 
     def extra_repr(self) -> str:
         return f'fusion={self.mode!r}'
+
+
+@cached_on_device
+def _centred_one_hots(count: int, device: torch.device) -> Tensor:
+    return torch.eye(count, device=device) - 0.5
