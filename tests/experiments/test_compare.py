@@ -57,7 +57,8 @@ def test_finished_runs_are_kept_unless_config_or_data_change(shapes, tmp_path, m
             raise KeyboardInterrupt
         if cfg.model.neck.type not in results:
             results[cfg.model.neck.type] = train(cfg, folder)
-        return results[cfg.model.neck.type]
+        result = results[cfg.model.neck.type]
+        return result | dict(scores=result['scores'] | dict(AP=int(len(trained) in (1, 5))))
 
     monkeypatch.setattr(runs, '_train', counted)
     with pytest.raises(SystemExit, match='130'):

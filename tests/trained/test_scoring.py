@@ -25,6 +25,7 @@ def test_mixed_precision_keeps_the_boxes_in_float32(fpn_run, here, capsys):
     assert types & {torch.bfloat16, torch.float16} and boxes.dtype == torch.float32
     assert not torch.equal(boxes, boxes.bfloat16().float())
     said = capsys.readouterr().out
+    assert 'copypaste' not in said and 'copypaste' in next(here.glob('work_dirs/test/*/*.log')).read_text()
     assert 'with mixed precision' in Path(said.split()[-1].rstrip('.')).read_text() and len(said.splitlines()) < 20
 
 
