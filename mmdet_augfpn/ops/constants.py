@@ -44,4 +44,4 @@ def constant(values: tuple | float, dtype: torch.dtype, device: torch.device) ->
 
 def upload(values: Tensor, device: torch.device) -> Tensor:
     """`values` on `device`, without waiting for the work that is queued there."""
-    return values.to(device, non_blocking=device.type != 'cpu')
+    return values.to(device, non_blocking=device.type == 'cuda')  # CUDA has read pageable memory on return

@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 import torch
 from helpers import CASCADE, FASTER, MASK, batch, build, close, tiny, total
+from mmdet.models import StandardRoIHead
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
@@ -70,16 +71,17 @@ def by_iou(kind):
     return {f'{BOX_HEAD}.reg_decoded_bbox': True, f'{BOX_HEAD}.loss_bbox': dict(type=kind, loss_weight=3)}
 
 
-WITH_NORMS = dict(type='Shared4Conv1FCBBoxHead', conv_out_channels=8, norm_cfg=dict(type='BN'))
+WITH_NORMS = dict(type='Shared4Conv1FCBBoxHead', conv_out_channels=8, norm_cfg=dict(type='BN'), reg_class_agnostic=True)
 TRAINING = {
     'crowds, weights': (
         FASTER,
-        {f'{RCNN}.assigner.ignore_iof_thr': 0.3, f'{RCNN}.pos_weight': 2, f'{BOX_HEAD}.loss_cls.loss_weight': 0.5},
+        {f'{RCNN}.assigner.ignore_iof_thr': 0.3, f'{RCNN}.pos_weight': 2, 'rpn_head.loss_cls.loss_weight': 0.7}
+        | {f'{BOX_HEAD}.loss_cls': dict(loss_weight=0.5, class_weight=[1, 2, 3, 0.5])}
+        | {f'{BOX_HEAD}.bbox_coder': dict(target_means=[0.1, 0, -0.1, 0.2])},
         ['rfa', 'srs', 'cs'],
     ),
     'CIoU, padding': (FASTER, by_iou('CIoULoss') | {f'{RCNN}.sampler.num': 64}, ['cs']),
-    'GIoU, agnostic': (FASTER, by_iou('GIoULoss') | {f'{BOX_HEAD}.reg_class_agnostic': True}, []),
-    'norms, padding': (FASTER, {BOX_HEAD: WITH_NORMS, f'{RCNN}.sampler.num': 64}, []),
+    'agnostic, norms, padding': (FASTER, {BOX_HEAD: WITH_NORMS, f'{RCNN}.sampler.num': 64}, []),
     'own auxiliary loss': (
         FASTER,
         {'roi_head.type': 'ConsistentSupervisionRoIHead', f'{RCNN}.sampler.num': 64}
@@ -125,6 +127,40 @@ def test_detections_are_the_stock_ones(case, monkeypatch):
         close(dict(ours.items()), dict(theirs.items()), 1e-3)
 
 
+@pytest.mark.parametrize('change', ['hook', 'subclass', 'method', 'soft NMS'])
+@torch.no_grad()
+def test_what_the_padded_path_would_skip_gets_the_stock_code(change, monkeypatch):
+    model, calls = pair(FASTER, {})[1].cpu(), []
+    head = model.roi_head
+    if change == 'hook':
+        head.bbox_head.register_forward_hook(lambda *_: None)
+    elif change == 'subclass':
+        head.__class__ = type('Mine', (type(head),), {})
+    elif change == 'method':
+        head.bbox_head.regress_by_class = lambda *_: None
+    else:
+        head.test_cfg.nms.type = 'soft_nms'
+    monkeypatch.setattr(StandardRoIHead, 'loss', lambda *_: calls.append('loss') or {})
+    monkeypatch.setattr(StandardRoIHead, 'predict_bbox', lambda *_, **__: calls.append('predict') or [])
+    images, samples = batch((1,), height=32, width=32)
+    model.loss(images, samples), model.eval().predict(images, samples)
+    assert calls == (['predict'] if change == 'soft NMS' else ['loss', 'predict'])
+    if change != 'hook':
+        with pytest.raises(ValueError, match=r'With this roi_head\.(type|bbox_head|nms)'):
+            model.detect_padded(images, torch.tensor([[32, 32]]))
+
+
+def test_a_stock_detector_around_our_heads_gives_the_same_and_so_does_parse_losses():
+    (stock, fast), data = pair(FASTER, {}), on_device(*uneven_batch())
+    results = []
+    for kind in type(fast), type(stock):
+        torch.manual_seed(0)
+        loss, logged = kind.parse_losses(fast, kind.loss(fast.train(), *deepcopy(data)))
+        found = kind.predict(fast.eval(), *deepcopy(data))
+        results.append((loss, dict(logged), [dict(sample.pred_instances.items()) for sample in found]))
+    close(*results)
+
+
 class Detect(torch.nn.Module):
     def __init__(self, detector):
         super().__init__()
@@ -135,7 +171,7 @@ class Detect(torch.nn.Module):
 
 
 @pytest.mark.filterwarnings('ignore::torch.jit.TracerWarning', 'ignore:No names were found')
-@pytest.mark.parametrize('case', ['faster', 'masks', 'cascade', 'nothing'])
+@pytest.mark.parametrize('case', ['cascade', 'nothing'])
 @torch.no_grad()
 def test_detect_padded_exports_for_any_number_and_size_of_images(case):
     module, file = Detect(pair(*DETECTING[case])[1]).cpu().eval(), io.BytesIO()

@@ -40,9 +40,10 @@ class _WholeBatch(ImgDataPreprocessor):
         height, width = (math.ceil(max(side) / divisor) * divisor for side in zip(*sizes))
         stacked = images[0].new_zeros(len(images), 3, height, width)
         for place, image in zip(stacked, images):
-            place[:, : image.shape[1], : image.shape[2]] = image.flip(0) if self._channel_conversion else image
+            place[:, : image.shape[1], : image.shape[2]] = image
 
-        batch = upload(stacked, self.device).float()
+        batch = upload(stacked, self.device)
+        batch = (batch.flip(1) if self._channel_conversion else batch).float()
         if self._enable_normalize:
             batch = batch.sub_(self.mean).div_(self.std)
         if any(size != (height, width) for size in sizes):

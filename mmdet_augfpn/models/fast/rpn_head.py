@@ -24,7 +24,7 @@ from ...ops import (
 )
 from ..padded import Detections, PaddedBatch, sizes_of
 from ..precision import widened
-from ..shortcuts import may_take_shortcuts
+from ..shortcuts import keeps_methods, may_take_shortcuts
 from ..task_modules import YOLOv5CrossGridAssigner
 from ..task_modules.anchor_grid import AnchorGrid
 from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
@@ -35,6 +35,10 @@ from .sampler import FastRandomSampler
 
 OUTPUTS = 5
 """Of an anchor: its logit, and its four deltas."""
+_RESTATED = (
+    *('forward_single', 'get_targets', '_get_targets_single', 'loss_by_feat', 'loss_by_feat_single'),
+    *('predict_by_feat', '_predict_by_feat_single', '_bbox_post_process'),
+)
 
 
 class Proposals(NamedTuple):
@@ -75,6 +79,8 @@ class FastRPNHead(RPNHead):
         return self._slow_part() or (None if cfg and is_plain_nms(cfg.get('nms')) else 'nms')
 
     def _slow_part(self) -> str | None:
+        if not keeps_methods(self, RPNHead, _RESTATED):
+            return 'type'
         if self.num_convs > 1:
             return 'num_convs'
         if not self.use_sigmoid_cls:

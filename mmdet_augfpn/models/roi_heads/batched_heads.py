@@ -26,6 +26,8 @@ from .traced_extraction import extract
 
 
 class Branch(NamedTuple):
+    """An RoI extractor, and the box or mask head that it feeds."""
+
     extractor: nn.Module
     head: Any
 
@@ -51,7 +53,8 @@ class BatchedHead(stock.BaseRoIHead):
             return part
         if not all(map(has_masked_losses, stages_of(self.bbox_head))):
             return 'loss'
-        if not self.train_cfg or not all(map(can_sample_padded, *map(stages_of, self._targeting()))):
+        assigners, samplers = stages_of(self.bbox_assigner), stages_of(self.bbox_sampler)
+        if not self.train_cfg or not all(map(can_sample_padded, assigners, samplers)):
             return 'assigner or sampler'
         return None
 
@@ -79,9 +82,6 @@ class BatchedHead(stock.BaseRoIHead):
             getattr(e, 'pool', None) and may_take_shortcuts(e, RoIAlign, AdaptiveSpatialFusion) for e in extractors
         )
 
-    def _targeting(self) -> tuple[Any, Any]:
-        return self.bbox_assigner, self.bbox_sampler
-
     def _box_branches(self) -> list[Branch]:
         return list(map(Branch, stages_of(self.bbox_roi_extractor), stages_of(self.bbox_head)))
 
@@ -103,8 +103,8 @@ class BatchedHead(stock.BaseRoIHead):
         losses: dict[str, Tensor] = {}
         box_branches, mask_branches = self._box_branches(), self._mask_branches()
         drop_padding = not proposals.is_cpu and learns_from_padding(self)
-        settings = zip(*map(stages_of, (*self._targeting(), self.train_cfg)))
-        for stage, (branch, (assigner, sampler, cfg)) in enumerate(zip(box_branches, settings)):
+        assigners, samplers, cfgs = map(stages_of, (self.bbox_assigner, self.bbox_sampler, self.train_cfg))
+        for stage, (branch, assigner, sampler, cfg) in enumerate(zip(box_branches, assigners, samplers, cfgs)):
             samples = sample_rois(assigner, sampler, proposals, valid, batch, drop_padding)
             task = BoxTask(samples, cfg)
             logits, deltas = self._solve(stage, x, branch, task, losses)

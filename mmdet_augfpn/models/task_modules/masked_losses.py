@@ -31,13 +31,10 @@ def masked_box_loss(
     """The `loss` of those (N, 4) rows that are (N,) positive, summed and divided. Other targets may hold anything."""
     is_positive = is_positive[:, None]
     if type(loss) in _OF_DISTANCES:  # a row that is its own target has no loss and no gradient
-        return (
-            loss(predicted, torch.where(is_positive, wanted, predicted.detach()), reduction_override='sum') / avg_factor
-        )
+        wanted = torch.where(is_positive, wanted, predicted.detach())
+        return loss(predicted, wanted, reduction_override='sum') / avg_factor
     any_prediction, any_target = constant(_STAND_INS, predicted.dtype, predicted.device)
-    predicted, wanted = (
-        torch.where(is_positive, predicted, any_prediction),
-        torch.where(is_positive, wanted, any_target),
-    )
+    predicted = torch.where(is_positive, predicted, any_prediction)
+    wanted = torch.where(is_positive, wanted, any_target)
     terms = loss(predicted, wanted, reduction_override='none')  # one for each row, or for each coordinate
     return (terms * (is_positive if terms.ndim == 2 else is_positive[:, 0])).sum() / avg_factor

@@ -9,7 +9,7 @@ from ..padded import Detections
 
 
 def is_plain_nms(nms: dict | None) -> bool:
-    """Whether `suppress` does what mmcv does with this config."""
+    """Whether `survivors` does what mmcv does with this config."""
     if not nms or nms.get('type', 'nms') != 'nms' or 'iou_threshold' not in nms:
         return False
     return nms.keys() <= {'type', 'iou_threshold', 'class_agnostic', 'split_thr'}
