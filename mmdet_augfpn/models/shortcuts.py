@@ -40,11 +40,12 @@ def keeps_methods(module: nn.Module, stock: type, names: Iterable[str]) -> bool:
 
 def _is_watched(module: nn.Module) -> bool:
     """Whether `module` itself has a hook, or a `forward` that was wrapped, as by activation checkpointing."""
-    hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
-    if hooks and not (module._backward_hooks or module._backward_pre_hooks):
-        hooks = not all(map(only_widens, [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]))
-    attributes = vars(module)
-    return bool(hooks or 'forward' in attributes or attributes.get('with_cp'))
+    if module._forward_hooks or module._forward_pre_hooks:
+        forward_hooks = *module._forward_hooks.values(), *module._forward_pre_hooks.values()
+        if not all(map(only_widens, forward_hooks)):
+            return True
+    backward_hooks, attributes = module._backward_hooks or module._backward_pre_hooks, vars(module)
+    return bool(backward_hooks or 'forward' in attributes or attributes.get('with_cp'))
 
 
 def _has_global_hooks() -> bool:

@@ -81,7 +81,7 @@ TRAINING = {
         ['rfa', 'srs', 'cs'],
     ),
     'CIoU, padding': (FASTER, by_iou('CIoULoss') | {f'{RCNN}.sampler.num': 64}, ['cs']),
-    'agnostic, norms, padding': (FASTER, {BOX_HEAD: WITH_NORMS, f'{RCNN}.sampler.num': 64}, []),
+    'norms, padding': (FASTER, {BOX_HEAD: WITH_NORMS, f'{RCNN}.sampler.num': 64}, []),
     'own auxiliary loss': (
         FASTER,
         {'roi_head.type': 'ConsistentSupervisionRoIHead', f'{RCNN}.sampler.num': 64}

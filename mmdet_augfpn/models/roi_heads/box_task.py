@@ -34,7 +34,7 @@ def decodes_as_stock(head: nn.Module) -> bool:
     return bool(head.with_cls and head.with_reg and is_delta_coder(head.bbox_coder))
 
 
-def has_masked_losses(head: nn.Module) -> bool:
+def has_masked_losses(head: BBoxHead) -> bool:
     if not decodes_as_stock(head) or not is_plain_cross_entropy(head.loss_cls):
         return False
     return not head.loss_cls.use_sigmoid and can_be_masked(head.loss_bbox)

@@ -101,6 +101,14 @@ def sample_rois(
     outside = constant(OUTSIDE_THE_IMAGE, proposals.dtype, device)
     boxes = torch.where(is_drawn[:, :, None], take_rows(proposals, index), outside)
     assigned = gt_inds.gather(1, index).sub_(1).clamp_(min=0)
-    truth = assigned, take_rows(objects.boxes, assigned), objects.labels.gather(1, assigned)
     rows = RoIRows.of(is_drawn, drop_padding or device.type == 'cpu')
-    return RoISamples(rows.rois(boxes), *map(rows.take, (is_drawn, positive, *truth, index < added)), rows)
+    return RoISamples(
+        rois=rows.rois(boxes),
+        valid=rows.take(is_drawn),
+        positive=rows.take(positive),
+        objects=rows.take(assigned),
+        boxes=rows.take(take_rows(objects.boxes, assigned)),
+        labels=rows.take(objects.labels.gather(1, assigned)),
+        is_object=rows.take(index < added),
+        rows=rows,
+    )

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 import torch
-from mmdet.models.roi_heads import SingleRoIExtractor
-from torch import Tensor, nn
+from mmdet.models.roi_heads import BaseRoIExtractor, SingleRoIExtractor
+from torch import Tensor
 
 from .pooling import Pooler, levels_by_size
 from .soft_roi_selection import SoftRoIExtractor
 from .traced_roi_align import traced_roi_align
 
 
-def extract(extractor: nn.Module, x: Sequence[Tensor], rois: Tensor) -> Tensor:
+def extract(extractor: BaseRoIExtractor, x: Sequence[Tensor], rois: Tensor) -> Tensor:
     """(R, C, h, w) for (R, 5) `rois`, from as many of the maps `x` as `extractor` reads."""
     maps = x[: extractor.num_inputs]
     uses_size_rule = isinstance(extractor, SingleRoIExtractor) and not isinstance(extractor, SoftRoIExtractor)
