@@ -1,6 +1,8 @@
 _base_ = 'faster_rcnn_fpn_mobilenetv2_quick.py'
 
 model = dict(
-    neck=dict(type='AugFPN'),
-    roi_head=dict(type='ConsistentSupervisionRoIHead', bbox_roi_extractor=dict(type='SoftRoIExtractor')),
+    neck=dict(type='AugFPN', start_as_fpn=True),
+    roi_head=dict(
+        type='ConsistentSupervisionRoIHead', bbox_roi_extractor=dict(type='SoftRoIExtractor', start_as_fpn=True)
+    ),
 )

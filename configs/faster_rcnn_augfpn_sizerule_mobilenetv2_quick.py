@@ -1,4 +1,2 @@
-# The gates start at FPN's choice by size. On short schedules this beats the paper's form; see docs/results.md.
+# Another name for the quick AugFPN recipe, whose gates start at FPN's choice by size.
 _base_ = 'faster_rcnn_augfpn_mobilenetv2_quick.py'
-
-model = dict(roi_head=dict(bbox_roi_extractor=dict(start_as_fpn=True)))

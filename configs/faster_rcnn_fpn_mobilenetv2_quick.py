@@ -1,35 +1,76 @@
-# For a few hundred images on a laptop CPU: small pictures, narrow heads, few RoIs, AdamW.
+# The small-data recipe for a laptop CPU: narrow heads, small crops, a cross-grid RPN and Muon. See docs/recipes.md.
 _base_ = 'faster_rcnn_fpn_mobilenetv2.py'
 
+# With --data, these settings are chosen from the images and boxes. One that you give another value stays yours.
+fitted = dict(
+    input_size=(352, 352),
+    anchor_ratios=[0.5, 1.0, 2.0],
+    anchor_scales=[3],
+    size_rule=24,
+    proposals=100,
+    candidates=200,
+    sampled_rois=64,
+    epochs=14,
+    val_interval=7,
+)
+fit_to_data = dict(
+    settings=fitted, object_size=38, input_range=(320, 640), least_proposals=100, epochs_for_100_images=28
+)
+amp_where_faster = True
+
 width = 64
+anchors = dict(_base_.model.rpn_head.anchor_generator, ratios=fitted['anchor_ratios'], scales=fitted['anchor_scales'])
+proposing = dict(nms_pre=fitted['candidates'], max_per_img=fitted['proposals'])
 model = dict(
     backbone=dict(frozen_stages=3),
     neck=dict(out_channels=width),
-    rpn_head=dict(in_channels=width, feat_channels=width, anchor_generator=dict(scales=[4])),
-    roi_head=dict(
-        bbox_roi_extractor=dict(out_channels=width),
-        bbox_head=dict(in_channels=width, fc_out_channels=256),
+    rpn_head=dict(
+        in_channels=width,
+        feat_channels=width,
+        anchor_generator=anchors,
+        loss_cls=dict(loss_weight=4.0),
+        loss_bbox=dict(loss_weight=12.0),
     ),
-    train_cfg=dict(rpn_proposal=dict(nms_pre=500, max_per_img=300), rcnn=dict(sampler=dict(num=128))),
-    test_cfg=dict(rpn=dict(nms_pre=500, max_per_img=200)),
+    roi_head=dict(
+        bbox_roi_extractor=dict(out_channels=width, finest_scale=fitted['size_rule']),
+        bbox_head=dict(
+            in_channels=width, fc_out_channels=256, reg_class_agnostic=True, loss_bbox=dict(loss_weight=2.0)
+        ),
+    ),
+    train_cfg=dict(
+        rpn=dict(
+            assigner=dict(_delete_=True, type='YOLOv5CrossGridAssigner', prior_generator=dict(anchors), ratio_thr=2)
+        ),
+        rpn_proposal=dict(proposing, nms=dict(iou_threshold=0.8)),
+        rcnn=dict(sampler=dict(num=fitted['sampled_rois'], pos_fraction=0.5)),
+    ),
+    test_cfg=dict(rpn=proposing, rcnn=dict(score_thr=0.001, second_look=True, vote_iou=0.65)),
 )
 
-resize = dict(type='Resize', scale=(320, 240), keep_ratio=True)
-_base_.train_dataloader.dataset.pipeline[2] = resize
-_base_.val_dataloader.dataset.pipeline[1] = resize
-_base_.test_dataloader.dataset.pipeline[1] = resize
+resize = dict(type='Resize', scale=fitted['input_size'], keep_ratio=True)
+_base_.val_dataloader.dataset.pipeline[1] = dict(resize)
+_base_.test_dataloader.dataset.pipeline[1] = dict(resize)
+train_pipeline = [
+    *_base_.train_pipeline[:2],
+    dict(resize, type='RandomResize', ratio_range=(0.55, 1.3)),
+    dict(type='ObjectCrop', crop_size=(256, 256)),
+    *_base_.train_pipeline[3:],
+]
 in_process = dict(num_workers=0, persistent_workers=False)
-train_dataloader = dict(**in_process, dataset=dict(filter_cfg=dict(filter_empty_gt=False)))
+train_dataloader = dict(
+    **in_process, batch_size=4, dataset=dict(pipeline=train_pipeline, filter_cfg=dict(filter_empty_gt=False))
+)
 val_dataloader = test_dataloader = in_process
 
+by_adamw = dict(muon=False)
 optim_wrapper = dict(
-    optimizer=dict(_delete_=True, type='AdamW', lr=1e-3, weight_decay=0.05),
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.2))),
+    optimizer=dict(_delete_=True, type='MuonAdamW', lr=1e-3, weight_decay=0.05),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(by_adamw, lr_mult=0.2), fc_cls=by_adamw, fc_reg=by_adamw)),
 )
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.05, by_epoch=False, end=50),
     dict(type='CosineAnnealingLR', eta_min_ratio=0.01, by_epoch=True, convert_to_iter_based=True),
 ]
-train_cfg = dict(max_epochs=14, val_interval=2)
+train_cfg = dict(max_epochs=fitted['epochs'], val_interval=fitted['val_interval'])
 default_hooks = dict(checkpoint=dict(max_keep_ckpts=2))
-auto_scale_lr = dict(base_batch_size=2, base_lr=optim_wrapper['optimizer']['lr'])
+auto_scale_lr = None  # Muon's steps have a fixed length, which a larger batch does not call to change

@@ -7,11 +7,12 @@ from mmengine import Config
 
 from ..config import load_config
 from ..config.dataset import source_to_follow
-from ..engine import Checkpoint, read_checkpoint, take_device, with_amp
+from ..engine import Checkpoint, read_checkpoint, take_device
 from ..experiments.compare import compare
 from ..experiments.contenders import like_against_like, with_its_swap
 from ..trained.convert import fine_tuning_config
-from .common import add_config, add_data, with_data
+from .common import add_config, add_data
+from .sizing import add_sizing, sized_on_data
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('--out', type=Path, default=Path('work_dirs/compare'), help='default: work_dirs/compare')
     parser.add_argument('--min-boxes', type=int, default=0, help='score only classes with this many training boxes')
     parser.add_argument('--holdout', action='store_true', help='score on a fifth of the training set, for tuning')
-    parser.add_argument('--amp', action='store_true', help='mixed precision')
+    add_sizing(parser)
     parser.add_argument('--jobs', type=int, default=1, help='runs at a time (default: 1)')
     parser.add_argument('--as-is', action='store_true', help='let the sides differ in load_from and faster modules')
 
@@ -34,9 +35,7 @@ def run(args: Namespace) -> None:
     print(take_device())
     configs, start = _contenders(args)
     configs, notes = (configs, ['The configs were run as they are.']) if args.as_is else like_against_like(configs)
-    for name, cfg in configs.items():
-        cfg = _on_its_data(cfg, args, start)
-        configs[name] = with_amp(cfg) if args.amp else cfg
+    configs = {name: _on_its_data(cfg, args, start) for name, cfg in configs.items()}
     print(compare(configs, args.seeds, args.out, args.jobs, notes, start))
     print(f'Wrote results.md, results.json and curves.png to {args.out}.')
 
@@ -61,4 +60,4 @@ def _on_its_data(cfg: Config, args: Namespace, start: Checkpoint | None) -> Conf
         raise ValueError('--holdout and --min-boxes go with --data DIR.')
     if start and args.holdout:
         raise ValueError(f'{start.name} has been trained on the images that --holdout would score on.')
-    return with_data(cfg, args, **chosen, **(dict(keep_model=True, **start.data_options) if start else {}))
+    return sized_on_data(cfg, args, **chosen, **(dict(keep_model=True, **start.data_options) if start else {}))

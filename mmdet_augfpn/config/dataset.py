@@ -14,6 +14,7 @@ from ..data.image_reader import loading_step
 from ..data.stored import is_released_copy, refuse_missing_folder, released_source, stored_source
 from .crowding import make_room
 from .finding import import_plugin, load_config
+from .fitting import fit_recipe
 from .input_fit import check_fit, refuse_semantic_maps, wants_masks
 from .walking import innermost_dataset, sections, type_of
 
@@ -50,6 +51,8 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = F
         asked = replace(asked, held_out=data.held_out)
         data = prepare(root, asked, loading[next(iter(loaders))])
     source = stored_source(data.root, data.sources, asked)
+    if data.train and 'train' in loaders and not keep_model and (fitted := fit_recipe(cfg, data.train)):
+        print_log('\n  '.join(['The recipe, fitted to this data:', *fitted]), 'current')
 
     for split, loader in loaders.items():
         own = data

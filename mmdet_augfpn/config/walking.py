@@ -68,3 +68,13 @@ def drop_pretrained_weights(model: object) -> None:
         for key, nothing in dict(pretrained=None, teacher_ckpt=None, checkpoint_path='').items():
             if section.get(key):
                 section[key] = False if section[key] is True else nothing
+
+
+def value_at(node: Any, key: str) -> Any:
+    """What a dotted key such as 'pipeline.1.scale' names; None if the config has no such place."""
+    for part in key.split('.'):
+        if isinstance(node, list | tuple):
+            node = node[int(part)] if part.isdigit() and int(part) < len(node) else None
+        else:
+            node = node.get(part) if hasattr(node, 'get') else None
+    return node

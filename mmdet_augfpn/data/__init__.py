@@ -4,12 +4,14 @@ from .folder_dataset import FolderDataset
 from .image_reader import image_reader, is_image_name
 from .listing import list_files
 from .metric import SourceIdCocoMetric
+from .object_crop import ObjectCrop
 from .options import DataOptions
 from .prepare import Prepared, prepare
 
 __all__ = [
     'DataOptions',
     'FolderDataset',
+    'ObjectCrop',
     'Prepared',
     'SourceIdCocoMetric',
     'image_reader',

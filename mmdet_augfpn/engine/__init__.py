@@ -1,5 +1,6 @@
 """A run: its folder, its device, its runner and its checkpoints."""
 
+from . import muon, time_limit  # noqa: F401  (they register their classes)
 from .checkpoint_file import Checkpoint, read_checkpoint
 from .devices import device, take_device, with_amp
 from .results_folder import results_folder

@@ -30,6 +30,11 @@ class CpuDistributedDataParallel(MMDistributedDataParallel):
         super().__init__(module=module, broadcast_buffers=False, **kwargs)
 
 
+def has_native_bfloat16() -> bool:
+    """False on a torch that is too old to tell."""
+    return hasattr(torch.cpu, '_is_avx512_bf16_supported') and torch.cpu._is_avx512_bf16_supported()
+
+
 def reuse_freed_memory() -> None:
     """Has glibc keep freed memory for this process.
 

@@ -10,7 +10,8 @@ from mmengine import Config
 from mmengine.dist import init_dist, is_distributed
 
 from ..config import load_config
-from .cpu import reuse_freed_memory
+from ..config.walking import type_of
+from .cpu import has_native_bfloat16, reuse_freed_memory
 
 
 class Device(NamedTuple):
@@ -72,3 +73,10 @@ def with_amp(cfg: Config) -> Config:
     on_cpu = dict(type='CpuAmpOptimWrapper')
     on_gpu = dict(type='AmpOptimWrapper', loss_scale='dynamic')
     return load_config(cfg, dict(optim_wrapper=on_cpu if device() == 'cpu' else on_gpu))
+
+
+def with_amp_where_faster(cfg: Config) -> Config:
+    """For a config that sets `amp_where_faster`: `with_amp`, unless the CPU could only emulate bfloat16."""
+    if not cfg.get('amp_where_faster') or type_of(cfg.optim_wrapper) not in ('', 'OptimWrapper'):
+        return cfg
+    return with_amp(cfg) if device() == 'cuda' or (device() == 'cpu' and has_native_bfloat16()) else cfg

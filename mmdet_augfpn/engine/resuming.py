@@ -13,6 +13,7 @@ from ..config.walking import differing_keys, leaves
 from .checkpoint_file import Checkpoint
 from .same_run import MIXED_PRECISION
 from .schedule import Length, fast_forward, stretched
+from .time_limit import minutes_of
 
 
 def refuse_another_run(checkpoint: Checkpoint, cfg: Config, classes: tuple[str, ...] | None) -> None:
@@ -36,6 +37,8 @@ def refuse_another_run(checkpoint: Checkpoint, cfg: Config, classes: tuple[str, 
 def refuse_unasked_shortening(checkpoint: Checkpoint, cfg: Config, options: Collection[str]) -> None:
     """The likeliest cause is an option that was given when the run began, and forgotten now."""
     before = (checkpoint.config or {}).get('train_cfg') or {}
+    if (minutes := minutes_of(checkpoint.config or {})) and not minutes_of(cfg) and 'train_cfg.minutes' not in options:
+        raise ValueError(f'The run of {checkpoint.name} goes by the clock. Add --minutes {minutes:g}, or --epochs N.')
     for unit in ('max_epochs', 'max_iters'):
         key, length = f'train_cfg.{unit}', cfg.train_cfg.get(unit)
         if length and length < (before.get(unit) or 0) and key not in options:

@@ -6,6 +6,7 @@ from copy import deepcopy
 from mmengine import Config
 
 from ..config.dataset import CLASS_COUNTS, data_source
+from ..config.fitting import with_fit_of
 from ..config.meaning import contradictions, stock_name
 from ..config.walking import differing_keys, innermost_dataset, leaves, sections
 from .data_checks import annotation_path
@@ -24,6 +25,7 @@ def is_same_model_and_data(given: dict, stored: dict, folder: RunFolder) -> bool
     """The data may have been copied along with the run's `folder`, or be gone from where it was and have moved here."""
     if not stored.get('train_dataloader'):
         return False
+    given = _as_fitted(given, stored)
     if any(found.key.rpartition('.')[2] not in CLASS_COUNTS for found in contradictions(given, stored)):
         return False
     path, file = data_place(stored)
@@ -51,7 +53,7 @@ def _has_chosen_classes(cfg: dict) -> bool:
 def other_settings(given: dict, stored: dict) -> list[str]:
     """The keys that make another experiment of the same model and data. Length, validation and logging do not."""
     begun = _experiment(stored)
-    keys = differing_keys(_experiment(given), begun)
+    keys = differing_keys(_experiment(_as_fitted(given, stored)), begun)
     keys = [key for key in keys if key in begun or not key.endswith('.start_as_fpn')]  # swaps did not always set it
     keys = [key for key in keys if key not in MIXED_PRECISION and _MAY_CHANGE.isdisjoint(key.split('.'))]
     knows_its_start = not stored.get('resume')  # MMEngine's way to resume replaces load_from
@@ -60,6 +62,11 @@ def other_settings(given: dict, stored: dict) -> list[str]:
     if _classes(given) != _classes(stored) and (_has_chosen_classes(given) or _has_chosen_classes(stored)):
         keys.append('--classes')
     return keys
+
+
+def _as_fitted(given: dict, stored: dict) -> dict:
+    """A recipe may fit itself otherwise once the data has grown. The run keeps what it began with."""
+    return with_fit_of(Config(given), stored).to_dict() if given.get('fit_to_data') else given
 
 
 def _experiment(cfg: dict) -> dict[str, object]:

@@ -9,9 +9,8 @@ from mmengine.hooks import Hook
 from mmengine.optim import ConstantLR, LinearLR
 from mmengine.runner import Runner
 
-from ..config.walking import sections, type_of
-
-_POSITIONS = ('begin', 'end', 'T_max', 'total_steps', 'step_size')
+from ..config.length import POSITIONS, is_warmup, rises_from_the_start
+from ..config.walking import sections
 
 
 class Length(NamedTuple):
@@ -41,36 +40,35 @@ class FitWarmupHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         steps = max(2, round(self.max_share * runner.max_iters))  # the second step is the first at the full rate
-        for scheduler in _built_schedulers(runner):
+        for scheduler in _warmups(runner):
             is_fresh = scheduler.last_step == 0  # and not restored part of the way up
-            is_ramp = isinstance(scheduler, LinearLR | ConstantLR) and not scheduler.by_epoch
-            if is_ramp and is_fresh and _rises_from_the_start(vars(scheduler)) and scheduler.end > steps:
+            if is_fresh and scheduler.end > steps:
                 runner.logger.info(f'The warm-up takes {steps} steps instead of {scheduler.end}, to fit this run.')
                 scheduler.end, scheduler.total_iters = steps, steps - 1
+
+
+def warmup_steps(runner: Runner) -> int:
+    return max((scheduler.end for scheduler in _warmups(runner)), default=0)
+
+
+def _warmups(runner: Runner) -> list:
+    ramps = [one for one in built_schedulers(runner) if isinstance(one, LinearLR | ConstantLR) and not one.by_epoch]
+    return [ramp for ramp in ramps if rises_from_the_start(vars(ramp))]
 
 
 def stretched(schedulers: Any, planned: Length, length: Length) -> Any:
     """The config of a schedule that was `planned` for a shorter run, with its decay moved out to cover `length`."""
     schedulers = deepcopy(schedulers)
-    decays = [section for _, section in sections(schedulers) if 'type' in section and not _is_warmup(section)]
+    decays = [section for _, section in sections(schedulers) if 'type' in section and not is_warmup(section)]
     for by_epoch, old, new in ((True, planned.epochs, length.epochs), (False, planned.steps, length.steps)):
         own = [section for section in decays if section.get('by_epoch', True) == by_epoch]
         factor = new / max([old, *map(_last_position, own)])
         if factor > 1:
             for section in own:
-                section.update({key: round(factor * section[key]) for key in _POSITIONS if section.get(key)})
+                section.update({key: round(factor * section[key]) for key in POSITIONS if section.get(key)})
                 if 'milestones' in section:
                     section['milestones'] = [round(factor * milestone) for milestone in section['milestones']]
     return schedulers
-
-
-def _is_warmup(section: dict) -> bool:
-    is_ramp = any(word in type_of(section) for word in ('Linear', 'Constant', 'Warmup'))
-    return is_ramp and _rises_from_the_start(section)
-
-
-def _rises_from_the_start(ramp: dict) -> bool:
-    return not ramp.get('begin') and ramp.get('start_factor', 0) < ramp.get('end_factor', 1)
 
 
 def _last_position(section: dict) -> int:
@@ -79,7 +77,7 @@ def _last_position(section: dict) -> int:
 
 def fast_forward(runner: Runner) -> None:
     """Takes new schedulers to where the run stands, in the order in which training would have stepped them."""
-    schedulers = [one for one in _built_schedulers(runner) if not getattr(one, 'need_val_args', False)]
+    schedulers = [one for one in built_schedulers(runner) if not getattr(one, 'need_val_args', False)]
     for step in range(1, runner.iter + 1):
         for scheduler in schedulers:
             if not scheduler.by_epoch:
@@ -91,6 +89,6 @@ def fast_forward(runner: Runner) -> None:
                     scheduler.step()
 
 
-def _built_schedulers(runner: Runner) -> list:
+def built_schedulers(runner: Runner) -> list:
     built = runner.param_schedulers or []
     return [one for own in built.values() for one in own] if isinstance(built, dict) else built

@@ -5,20 +5,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from mmengine import Config
+from mmengine import Config, print_log
 from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ..config import load_config
 from ..config.finding import config_errors
+from ..config.fitting import with_fit_of
 from ..config.inference_settings import describe_test_settings
 from ..config.registered import own_types
-from ..config.walking import drop_pretrained_weights
+from ..config.walking import drop_pretrained_weights, type_of
 from .best import BestHook
 from .checkpoint_file import FORMAT, read_checkpoint
 from .data_checks import check_data_is_there, refuse_existing_results, training_set
-from .devices import join_ranks
+from .devices import join_ranks, with_amp_where_faster
 from .folder import RunFolder
 from .placing import Place, take_place
 from .resuming import ResumeHook, keep_lr_scaling, refuse_another_run, refuse_unasked_shortening, with_the_same_split
@@ -97,11 +98,13 @@ def _ready_runner(cfg: Config, place: Place, scale_lr: bool, origin: Origin) -> 
     written = describe_test_settings(origin.as_written)
     choose_lr_scaling(cfg, scale_lr)
     if checkpoint:
+        cfg = with_fit_of(with_the_same_split(cfg, checkpoint), checkpoint.config or {})
         refuse_unasked_shortening(checkpoint, cfg, origin.options)
-        cfg = with_the_same_split(cfg, checkpoint)
         if not scale_lr:
             keep_lr_scaling(cfg, checkpoint)
-    live = load_config(cfg)
+    live = load_config(with_amp_where_faster(cfg))  # not in `cfg`, which may go on on another device
+    if type_of(live.optim_wrapper) != type_of(cfg.optim_wrapper):
+        print_log('Training in mixed precision, which is faster on this device. --no-amp switches it off.', 'current')
     if checkpoint:
         live.resume, live.load_from = True, checkpoint.name
         drop_pretrained_weights(live.model)

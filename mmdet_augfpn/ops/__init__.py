@@ -14,6 +14,7 @@ from .resize import adaptive_avg_pool, bilinear_upsample, scaled_size
 from .roi_align import RoITaps, find_roi_taps, pyramid_roi_align
 from .rows import pyramid_patches
 from .tracing import is_being_traced
+from .voting import voted_boxes
 from .yolo_logits import one_hot_cross_entropy, read_logits
 
 __all__ = [
@@ -50,4 +51,5 @@ __all__ = [
     'top_k',
     'upload',
     'weights_cast_together',
+    'voted_boxes',
 ]

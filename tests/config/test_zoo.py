@@ -7,7 +7,7 @@ from mmdet.registry import DATASETS, MODELS
 from mmdet_augfpn import swap_in_augfpn, use_dataset
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.finding import ZOO
-from mmdet_augfpn.config.walking import sections
+from mmdet_augfpn.config.walking import differing_keys, sections
 
 NAMES = sorted(path.stem for path in ZOO.glob('*.py'))
 
@@ -34,7 +34,9 @@ def test_builds_and_steps_on_own_data(name, shapes):
 
 @pytest.mark.parametrize('model', ['r50', 'mobilenetv2', 'mobilenetv2_quick'])
 def test_a_config_and_its_baseline_differ_only_in_the_augfpn_parts(model):
-    assert swap_in_augfpn(f'faster_rcnn_fpn_{model}').to_dict() == load_config(f'faster_rcnn_augfpn_{model}').to_dict()
+    swapped, config = swap_in_augfpn(f'faster_rcnn_fpn_{model}'), load_config(f'faster_rcnn_augfpn_{model}')
+    papers_start = ['model.neck.start_as_fpn', 'model.roi_head.bbox_roi_extractor.start_as_fpn']
+    assert differing_keys(swapped.to_dict(), config.to_dict()) == ([] if 'quick' in model else papers_start)
 
 
 def test_the_listings_name_every_config():

@@ -124,7 +124,7 @@ def test_the_auxiliary_mask_head_can_be_switched_off():
 
 def test_a_plain_fpn_neck_is_named_as_the_cause():
     cfg = swap_in_augfpn(tiny(FASTER))
-    cfg.model.neck.type = 'FPN'
+    cfg.model.neck = tiny(FASTER).model.neck
     with pytest.raises(ValueError, match='must be an AugFPN'):
         build(cfg).loss(*batch())
 

@@ -12,7 +12,7 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ...ops import is_being_traced
+from ...ops import is_being_traced, take_rows, voted_boxes
 from ..layers import AdaptiveSpatialFusion
 from ..padded import Detections, PaddedBatch, PaddedBoxes, sizes_of
 from ..precision import widened
@@ -74,6 +74,13 @@ class BatchedHead(stock.BaseRoIHead):
 
     def detects_padded(self) -> bool:
         return not (is_being_traced() or self.slow_test_setting() or is_watched_anywhere(self))
+
+    def _has_no_stock_equal(self) -> bool:
+        """Whether `test_cfg` asks for what the stock code would pass over. The padded path calls hooks too."""
+        asked = [key for key in ('second_look', 'vote_iou') if (self.test_cfg or {}).get(key)]
+        if asked and (setting := self.slow_test_setting()):
+            raise ValueError(f'test_cfg.rcnn.{asked[0]} does not work with this {setting}. Set it to None.')
+        return bool(asked) and not is_being_traced()
 
     def reads_channels_last(self) -> bool:
         """Whether the padded path may be given maps in that order: only our extractors, which have a `pool`, can."""
@@ -142,7 +149,7 @@ class BatchedHead(stock.BaseRoIHead):
         batch_data_samples: list[DetDataSample],
         rescale: bool = False,
     ) -> list[InstanceData]:
-        if not self.detects_padded():
+        if not self.detects_padded() and not self._has_no_stock_equal():
             return super().predict(x, rpn_results_list, batch_data_samples, rescale)
         proposals = _padded_proposals(rpn_results_list, x[0].device)
         found = self.detect_padded(x, *proposals, sizes_of(batch_data_samples, x[0].device))
@@ -151,6 +158,8 @@ class BatchedHead(stock.BaseRoIHead):
     def detect_padded(self, x: Sequence[Tensor], proposals: Tensor, valid: Tensor, image_sizes: Tensor) -> Detections:
         """From (B, K, 4) `proposals` of which (B, K) are `valid`, in images of (B, 2) heights and widths. It traces."""
         rows, branches = RoIRows.of(valid, drop_padding=valid.is_cpu), self._box_branches()
+        if self.test_cfg.get('second_look'):  # the last stage again, on the boxes that it has just moved
+            branches.append(Branch(*branches[-1]))
         stage_logits = []
         for branch in branches:
             logits, deltas = map(rows.spread, branch(x, rows.rois(proposals)))
@@ -231,7 +240,16 @@ def _detections(
     scores = logits.softmax(dim=2)[:, :, :-1]  # (B, K, classes)
     images, count, classes = scores.shape
     boxes = decode_deltas(head.bbox_coder, proposals[:, :, None], deltas.reshape(images, count, -1, 4), image_sizes)
-    boxes = boxes.expand(images, count, classes, 4).flatten(1, 2)
+    boxes = boxes.expand(images, count, classes, 4)
     is_candidate = (scores > cfg.score_thr) & valid[:, :, None]
     labels = torch.arange(head.num_classes, device=scores.device).repeat(count)
-    return suppress(boxes, scores.flatten(1), labels, is_candidate.flatten(1), cfg)
+    found = suppress(boxes.flatten(1, 2), scores.flatten(1), labels, is_candidate.flatten(1), cfg)
+    return _put_to_the_vote(found, boxes, scores * is_candidate, cfg.vote_iou) if cfg.get('vote_iou') else found
+
+
+def _put_to_the_vote(found: Detections, boxes: Tensor, scores: Tensor, iou_threshold: float) -> Detections:
+    """Of the (B, K, classes, 4) `boxes`, those of a detection's class vote on it, by their (B, K, classes) `scores`."""
+    voters = take_rows(boxes.transpose(1, 2).flatten(2), found.labels)
+    voters = voters.reshape(voters.shape[0], voters.shape[1], boxes.shape[1], 4)
+    weights = take_rows(scores.transpose(1, 2), found.labels)
+    return found._replace(boxes=voted_boxes(found.boxes, voters, weights, iou_threshold))

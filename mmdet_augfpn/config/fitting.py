@@ -1,0 +1,92 @@
+"""Lets a recipe take settings from the data that it is given.
+
+A recipe's `fit_to_data.settings` names those settings, each with the value that the recipe gives it without data. A
+setting that has another value is the user's, and stays. `recipe_rules.py` chooses the values.
+"""
+
+from collections.abc import Collection
+from copy import copy
+from typing import Any
+
+from mmengine import Config
+
+from ..data.statistics import read_statistics
+from .finding import load_config
+from .recipe_rules import RULES, Facts
+from .walking import differing_keys, value_at
+
+KEYS = dict(
+    input_size=(
+        'train_dataloader.dataset.pipeline.2.scale',
+        'val_dataloader.dataset.pipeline.1.scale',
+        'test_dataloader.dataset.pipeline.1.scale',
+    ),
+    anchor_ratios=(
+        'model.rpn_head.anchor_generator.ratios',
+        'model.train_cfg.rpn.assigner.prior_generator.ratios',
+    ),
+    anchor_scales=(
+        'model.rpn_head.anchor_generator.scales',
+        'model.train_cfg.rpn.assigner.prior_generator.scales',
+    ),
+    size_rule=('model.roi_head.bbox_roi_extractor.finest_scale',),
+    proposals=('model.train_cfg.rpn_proposal.max_per_img', 'model.test_cfg.rpn.max_per_img'),
+    candidates=('model.train_cfg.rpn_proposal.nms_pre', 'model.test_cfg.rpn.nms_pre'),
+    sampled_rois=('model.train_cfg.rcnn.sampler.num',),
+    epochs=('train_cfg.max_epochs',),
+    val_interval=('train_cfg.val_interval',),
+)
+"""Where each setting stands in a config, in the order in which they are chosen. The first key leads the others."""
+
+
+def fit_recipe(cfg: Config, annotations: str) -> list[str]:
+    """Fits `cfg`, in place, to a canonical training file. Returns a line for each setting that it has."""
+    if not _settings(cfg) or not len((statistics := read_statistics(annotations)).sizes):
+        return []
+    facts = Facts(statistics, cfg.fit_to_data, dict(input_size=value_at(cfg, KEYS['input_size'][-1])))
+    lines = []
+    for name, keys in KEYS.items():
+        if name in _settings(cfg) and value_at(cfg, keys[0]) is not None:
+            is_open = keys[0] in _open_keys(cfg, name)
+            facts.chosen[name] = value = RULES[name](facts) if is_open else value_at(cfg, keys[0])
+            _set(cfg, name, value, is_open)
+            lines.append(f'{name.replace("_", " ")}: {value}{"" if is_open else " (as set)"}')
+    return lines
+
+
+def hold_settings(cfg: Config, names: Collection[str], keys: Collection[str] = ()) -> Config:
+    """A copy of `cfg` in which the settings with these `names` or dotted `keys` are the user's, as they stand."""
+    cfg = load_config(cfg)
+    for name in _settings(cfg):
+        own = [key for key in KEYS.get(name, ()) if key in keys or name in names]
+        cfg.fit_to_data['held'] = sorted({*cfg.fit_to_data.get('held', ()), *own})
+    return cfg
+
+
+def with_fit_of(cfg: Config, trained: dict) -> Config:
+    """A copy of `cfg` whose open settings are as in the config of a `trained` model, however the data has changed."""
+    cfg = load_config(cfg)
+    for name in _settings(cfg).keys() & _settings(trained).keys() & KEYS.keys():
+        values = {key: value_at(trained, key) for key in _open_keys(cfg, name)}
+        cfg.merge_from_dict({key: value for key, value in values.items() if value is not None})
+        if KEYS[name][0] in values:
+            cfg.fit_to_data.settings[name] = _settings(trained)[name]
+    return cfg
+
+
+def _settings(cfg: Any) -> dict:
+    return (cfg.get('fit_to_data') or {}).get('settings') or {}
+
+
+def _open_keys(cfg: Config, name: str) -> list[str]:
+    keys = [key for key in KEYS[name] if key not in cfg.fit_to_data.get('held', ())]
+    return [key for key in keys if not differing_keys(value_at(cfg, key), _settings(cfg)[name])]
+
+
+def _set(cfg: Config, name: str, value: object, stays_open: bool) -> None:
+    """A fitted setting stays open, so that a run's stored config fits itself to other data in turn."""
+    for key in _open_keys(cfg, name):
+        section, _, last = key.rpartition('.')
+        value_at(cfg, section)[last] = copy(value)
+    if stays_open:
+        cfg.fit_to_data.settings[name] = value

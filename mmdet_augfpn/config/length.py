@@ -1,0 +1,120 @@
+"""Changes how long a config trains, and on how many images a step, and keeps the rest in proportion."""
+
+import math
+from typing import Any
+
+from mmengine import Config
+
+from .finding import load_config
+from .walking import sections, type_of
+
+POSITIONS = ('begin', 'end', 'T_max', 'total_steps', 'step_size')
+"""The settings of a scheduler that are in epochs or steps."""
+_LOOPS_BY_EPOCH = dict(EpochBasedTrainLoop=True, TimedTrainLoop=True, IterBasedTrainLoop=False)
+_EPOCHS_IN_HOOKS = ('switch_epoch', 'num_last_epochs')
+_ADAPTIVE = ('Adam', 'Muon', 'RMSprop', 'Lion', 'Adagrad')
+
+
+def counts_epochs(cfg: Config) -> bool:
+    """Whether its length is in epochs, and not in steps."""
+    loop = cfg.get('train_cfg')
+    if not loop:
+        raise ValueError('This config has no train_cfg, so it does not train.')
+    if 'by_epoch' in loop:
+        return loop['by_epoch']
+    if type_of(loop) not in _LOOPS_BY_EPOCH:
+        raise ValueError(
+            f'Only {type_of(loop)} knows what its length means. Set it with --cfg-options train_cfg.KEY=N.'
+        )
+    return _LOOPS_BY_EPOCH[type_of(loop)]
+
+
+def with_length(cfg: Config, length: int) -> Config:
+    """A copy of `cfg` that runs for `length` of its own epochs or steps, with every stage of its schedule scaled."""
+    cfg = load_config(cfg)
+    by_epoch, loop = counts_epochs(cfg), cfg.train_cfg
+    unit = 'max_epochs' if by_epoch else 'max_iters'
+    factor, loop[unit] = length / loop[unit], length
+
+    if cfg.get('param_scheduler'):
+        cfg.param_scheduler = _scaled_schedule(cfg.param_scheduler, factor)
+    for key in {'val_interval', 'val_begin'} & loop.keys():
+        loop[key] = _scaled(loop[key], min(factor, 1))
+    if loop.get('dynamic_intervals'):
+        loop.dynamic_intervals = [(_scaled(start, factor), interval) for start, interval in loop.dynamic_intervals]
+    for _, hook in sections(cfg.get('custom_hooks')):
+        hook.update({key: round(hook[key] * factor) for key in _EPOCHS_IN_HOOKS if key in hook})
+    hooks = cfg.get('default_hooks') or {}
+    if (saving := hooks.get('checkpoint') or {}).get('interval', 0) > 0:
+        saving['interval'] = _scaled(saving['interval'], min(factor, 1))
+    cfg.default_hooks = {'warmup': dict(type='mmdet.FitWarmupHook'), **hooks}
+    return cfg
+
+
+def _scaled(position: float, factor: float) -> int:
+    """Only the start stays at the start."""
+    return max(1, round(position * factor)) if position else 0
+
+
+def _scaled_schedule(schedule: Any, factor: float) -> Any:
+    """A warm-up that is counted in steps keeps its length. A stage that no longer lasts an epoch is left out."""
+    if isinstance(schedule, dict) and 'type' not in schedule:  # one for each optimiser
+        return {name: _scaled_schedule(own, factor) for name, own in schedule.items()}
+    stages = [schedule] if isinstance(schedule, dict) else list(schedule)
+    warmups = [stage for stage in stages if is_warmup(stage) and not stage.get('by_epoch', True)]
+    for stage in stages:
+        if stage not in warmups:
+            _scale_stage(stage, factor)
+    return [stage for stage in stages if stage.get('begin', 0) < stage.get('end', math.inf)]
+
+
+def _scale_stage(stage: dict, factor: float) -> None:
+    spans_the_stage = 'end' in stage and stage.get('T_max') == stage['end'] - stage.get('begin', 0)
+    stage.update({key: _scaled(stage[key], factor) for key in POSITIONS if stage.get(key)})
+    if spans_the_stage:  # rounded apart, a cosine would end early or turn up again
+        stage['T_max'] = stage['end'] - stage.get('begin', 0)
+    if 'milestones' in stage:
+        stage['milestones'] = [_scaled(milestone, factor) for milestone in stage['milestones']]
+
+
+def is_warmup(stage: dict) -> bool:
+    is_ramp = any(word in type_of(stage) for word in ('Linear', 'Constant', 'Warmup'))
+    return is_ramp and rises_from_the_start(stage)
+
+
+def rises_from_the_start(ramp: dict) -> bool:
+    return not ramp.get('begin') and ramp.get('start_factor', 0) < ramp.get('end_factor', 1)
+
+
+def with_batch_size(cfg: Config, batch_size: int, keep_lr: bool = False) -> Config:
+    """A copy of `cfg` with that many images a step on each rank, which sees as many images in all.
+
+    The learning rate follows the batch: in proportion for SGD, and by its square root for Adam and its kin.
+    """
+    if batch_size < 1:
+        raise ValueError(f'--batch-size must be at least 1, not {batch_size}.')
+    cfg = load_config(cfg)
+    growth = batch_size / cfg.train_dataloader.get('batch_size', 1)
+    cfg.train_dataloader.batch_size = batch_size
+    if 'batch_size' in cfg.train_dataloader.get('sampler', {}):
+        cfg.train_dataloader.sampler.batch_size = batch_size
+    if not keep_lr:
+        _scale_learning_rate(cfg, growth)
+    return cfg if counts_epochs(cfg) else with_length(cfg, _scaled(cfg.train_cfg.max_iters, 1 / growth))
+
+
+def _scale_learning_rate(cfg: Config, growth: float) -> None:
+    scaling = cfg.get('auto_scale_lr') or {}
+    if scaling.get('enable'):  # the runner does it
+        return
+    loss_is_a_sum = any(type_of(part) == 'YOLOv5CrossGridHead' for _, part in sections(cfg.model))
+    for _, wrapper in sections(cfg.optim_wrapper):
+        optimiser = wrapper.get('optimizer')
+        if not optimiser or 'lr' not in optimiser:
+            continue
+        if any(word in type_of(optimiser) for word in _ADAPTIVE):
+            optimiser['lr'] *= math.sqrt(growth)
+        elif 'base_batch_size' in scaling:  # the rate is that of a batch over several GPUs, which only this tells
+            scaling['enable'] = True
+        elif not loss_is_a_sum:
+            optimiser['lr'] *= growth

@@ -1,0 +1,30 @@
+"""Sets a run's length in passes over its data."""
+
+import math
+
+from mmdet.registry import DATASETS
+from mmengine import Config
+from mmengine.dist import get_world_size
+from mmengine.registry import DefaultScope
+
+from ..config.length import counts_epochs, with_length
+from .data_checks import check_data_is_there
+from .devices import join_ranks
+from .time_limit import minutes_of
+
+
+def with_epochs(cfg: Config, epochs: int) -> Config:
+    """A copy of `cfg` that trains for `epochs`, also if it counts in steps."""
+    if epochs < 1:
+        raise ValueError(f'--epochs must be at least 1, not {epochs}.')
+    if minutes_of(cfg):
+        raise ValueError('This config trains by the clock, so its length is set with --minutes.')
+    return with_length(cfg, epochs if counts_epochs(cfg) else epochs * _steps_an_epoch(cfg))
+
+
+def _steps_an_epoch(cfg: Config) -> int:
+    check_data_is_there(cfg, 'train')
+    join_ranks(cfg)
+    with DefaultScope.overwrite_default_scope('mmdet'):
+        images = len(DATASETS.build(cfg.train_dataloader.dataset))
+    return math.ceil(images / (cfg.train_dataloader.get('batch_size', 1) * get_world_size()))

@@ -1,0 +1,108 @@
+"""The small-data recipes take their settings from the data, and leave the user's alone."""
+
+import json
+import shutil
+from functools import cache
+from pathlib import Path
+
+import pytest
+from commands import augfpn, checkpoints, detected, edit_json
+
+from mmdet_augfpn import use_dataset
+from mmdet_augfpn.cli import train as train_command
+from mmdet_augfpn.config import load_config
+from mmdet_augfpn.config.fitting import KEYS, fit_recipe, hold_settings
+from mmdet_augfpn.config.walking import value_at
+from mmdet_augfpn.engine import devices, read_checkpoint
+
+QUICK = 'faster_rcnn_augfpn_mobilenetv2_quick'
+recipe = cache(load_config)
+
+
+def fitted(folder, cfg, side, box, objects=4, images=100):
+    """The value at every key of each setting, for images of `side` pixels that all have the same boxes."""
+    records = [dict(id=index, width=side, height=side // 2) for index in range(images)]
+    boxes = [dict(image_id=index, bbox=[0, 0, *box]) for index in range(images) for _ in range(objects)]
+    crowd = [dict(image_id=0, bbox=[0, 0, side, 1], iscrowd=1)] * len(boxes)
+    (folder / 'train.json').write_text(json.dumps(dict(images=records, annotations=boxes + crowd)))
+    fit_recipe(cfg := load_config(cfg), str(folder / 'train.json'))
+    return {name: [value_at(cfg, key) for key in keys] for name, keys in KEYS.items()}
+
+
+@pytest.mark.parametrize(
+    'side, box, size, scale',
+    [
+        (1000, (80, 80), 480, 4),  # the objects get their 38 pixels
+        (448, (6, 6), 448, 2),  # but no image is enlarged for it
+        (4000, (20, 20), 640, 2),
+        (640, (300, 300), 320, 4),
+    ],
+)
+def test_the_input_and_the_anchors_suit_the_objects(tmp_path, side, box, size, scale):
+    found = fitted(tmp_path, recipe(QUICK), side, box)
+    assert found['input_size'] == [(size, size)] * 3 and found['anchor_scales'] == [[scale]] * 2
+
+
+def test_shapes_crowds_and_the_number_of_images(tmp_path):
+    few = fitted(tmp_path, recipe(QUICK), 640, (20, 60), images=25)
+    many = fitted(tmp_path, recipe(QUICK), 640, (20, 60), objects=60, images=400)
+    assert few['anchor_ratios'] == [[2.0, 3.0, 4.5]] * 2 and few['size_rule'] == [44]
+    assert (few['proposals'], few['candidates'], few['sampled_rois']) == ([100] * 2, [200] * 2, [64])
+    assert (many['proposals'], many['candidates'], many['sampled_rois']) == ([300] * 2, [600] * 2, [192])
+    assert few['epochs'][0] == 4 * many['epochs'][0] and few['epochs'][0] / few['val_interval'][0] == 4
+
+
+def test_what_the_user_sets_wins_and_the_rest_follows_it(tmp_path):
+    sizes = dict.fromkeys(KEYS['input_size'][:1], (1600, 1600))
+    cfg = load_config(recipe(QUICK), {**sizes, 'model.test_cfg.rpn.max_per_img': 7})
+    found = fitted(tmp_path, hold_settings(cfg, [], ['train_cfg.max_epochs']), 640, (300, 300))
+    assert found['input_size'] == [(1600, 1600)] * 3 and found['proposals'] == [100, 7]
+    assert found['anchor_scales'] == [[8]] * 2 and found['size_rule'] == [56]  # for objects of 750 pixels
+    assert found['epochs'] == [recipe(QUICK).train_cfg.max_epochs]
+
+
+def test_a_trained_model_and_a_plain_config_are_not_fitted(shapes):
+    assert use_dataset(recipe(QUICK), shapes, keep_model=True).model.rpn_head == recipe(QUICK).model.rpn_head
+    assert use_dataset('faster_rcnn_fpn_mobilenetv2', shapes).train_cfg.max_epochs == 12
+
+
+def test_train_needs_only_a_folder_and_a_run_keeps_its_fit(here, shapes, capsys, monkeypatch):
+    Path('mine.py').write_text(f"_base_ = '{recipe(QUICK).filename}'\nmodel = dict(backbone=dict(init_cfg=None))\n")
+    monkeypatch.setitem(train_command.RECIPES, 'cpu', 'mine.py')
+    monkeypatch.setattr(devices, 'has_native_bfloat16', lambda: False)
+    data = shutil.copytree(shapes, here / 'data')
+    augfpn('train', '--data', data, '--imgsz', 64, '--epochs', 1)
+    assert 'The config is mine.py' in (said := capsys.readouterr().out) and 'epochs: 1 (as set)' in said
+    ratios = read_checkpoint('work_dirs/mine/best.pth').config['model']['rpn_head']['anchor_generator']['ratios']
+    assert ratios != recipe(QUICK).model.rpn_head.anchor_generator.ratios and f'anchor ratios: {ratios}' in said
+
+    def flatten(content):
+        for annotation in content['annotations']:
+            annotation['bbox'][3] /= 3
+
+    edit_json(data / 'train.json', flatten)
+    augfpn('train', '--data', data, '--epochs', 2, '--resume')
+    assert checkpoints('work_dirs/mine') == ['epoch_1.pth', 'epoch_2.pth']
+    stored = read_checkpoint('work_dirs/mine/epoch_2.pth').config
+    assert value_at(stored, KEYS['anchor_ratios'][1]) == ratios and value_at(stored, KEYS['input_size'][2]) == (64, 64)
+    picture = next((data / 'images').iterdir())
+    alone = detected('work_dirs/mine/epoch_2.pth', picture, out='alone')
+    assert detected('mine.py', 'work_dirs/mine/epoch_2.pth', picture, out='with_config') == alone
+    with pytest.raises(SystemExit, match='--data DIR'):
+        augfpn('train')
+
+
+@pytest.mark.parametrize(
+    'device, is_native, options, wrapper',
+    [
+        ('cpu', True, {}, 'CpuAmpOptimWrapper'),
+        ('cpu', False, {}, 'OptimWrapper'),
+        ('cuda', False, {}, 'AmpOptimWrapper'),
+        ('cpu', True, {'amp_where_faster': False}, 'OptimWrapper'),
+        ('cpu', True, {'optim_wrapper.type': 'Mine'}, 'Mine'),
+    ],
+)
+def test_mixed_precision_where_it_is_faster(monkeypatch, device, is_native, options, wrapper):
+    monkeypatch.setattr(devices, 'device', lambda: device)
+    monkeypatch.setattr(devices, 'has_native_bfloat16', lambda: is_native)
+    assert devices.with_amp_where_faster(load_config(recipe(QUICK), options)).optim_wrapper.type == wrapper
