@@ -72,9 +72,9 @@ Models:
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_mobilenetv2_quick.py
   Metadata:
-    Parameters: 3752103
-    FLOPs: 1398897408
-    Input Size: 256x320
+    Parameters: 3670891
+    FLOPs: 1722440448
+    Input Size: 352x352
 - Name: faster_rcnn_augfpn_r101
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_r101.py
@@ -89,13 +89,20 @@ Models:
     Parameters: 43802087
     FLOPs: 229610937600
     Input Size: 800x1344
+- Name: faster_rcnn_augfpn_r50_quick
+  In Collection: mmdet-augfpn
+  Config: configs/faster_rcnn_augfpn_r50_quick.py
+  Metadata:
+    Parameters: 43478187
+    FLOPs: 25999543808
+    Input Size: 352x352
 - Name: faster_rcnn_augfpn_sizerule_mobilenetv2_quick
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_sizerule_mobilenetv2_quick.py
   Metadata:
-    Parameters: 3752103
-    FLOPs: 1398897408
-    Input Size: 256x320
+    Parameters: 3670891
+    FLOPs: 1722440448
+    Input Size: 352x352
 - Name: faster_rcnn_augfpn_x101
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_x101.py
@@ -114,9 +121,9 @@ Models:
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_fpn_mobilenetv2_quick.py
   Metadata:
-    Parameters: 3473312
-    FLOPs: 1210812160
-    Input Size: 256x320
+    Parameters: 3392100
+    FLOPs: 1626852160
+    Input Size: 352x352
 - Name: faster_rcnn_fpn_r50
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_fpn_r50.py
@@ -124,6 +131,13 @@ Models:
     Parameters: 41753056
     FLOPs: 215931657472
     Input Size: 800x1344
+- Name: faster_rcnn_fpn_r50_quick
+  In Collection: mmdet-augfpn
+  Config: configs/faster_rcnn_fpn_r50_quick.py
+  Metadata:
+    Parameters: 41429156
+    FLOPs: 24635920128
+    Input Size: 352x352
 - Name: fcos_augfpn_r50
   In Collection: mmdet-augfpn
   Config: configs/fcos_augfpn_r50.py

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..config import load_config, use_dataset
+from ..config.fitting import hold_settings
 from ..data.shapes import SIDE, write_shapes
 from ..engine import train
 from ..engine.best import best_hook
@@ -21,10 +22,11 @@ def demo_folder(named: Path | None) -> Path:
 def demo(out: Path, epochs: int, images: int) -> dict:
     """Trains the quick AugFPN recipe on shapes, draws its detections in `out`/pictures, and returns its scores."""
     write_shapes(out / 'data', train=images, val=max(images // 8, 1))
-    options = {'randomness.seed': 0, 'train_cfg': dict(max_epochs=epochs, val_interval=epochs)}
+    options = {'randomness.seed': 0, 'train_cfg.max_epochs': epochs, 'train_cfg.val_interval': epochs}
     for split, resize in dict(train=2, val=1, test=1).items():
         options[f'{split}_dataloader.dataset.pipeline.{resize}.scale'] = (SIDE, SIDE)
-    cfg = use_dataset(load_config('faster_rcnn_augfpn_mobilenetv2_quick', options), out / 'data')
+    recipe = hold_settings(load_config('faster_rcnn_augfpn_mobilenetv2_quick', options), [], options)
+    cfg = use_dataset(recipe, out / 'data')
     with progress_hooks() as hooks:
         kept = best_hook(train(cfg, out, hooks=hooks))
     predictor = load_predictor(kept.path)

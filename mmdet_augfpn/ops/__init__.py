@@ -50,6 +50,6 @@ __all__ = [
     'to_contiguous',
     'top_k',
     'upload',
-    'weights_cast_together',
     'voted_boxes',
+    'weights_cast_together',
 ]
