@@ -89,8 +89,8 @@ class Detections(NamedTuple):
     def chosen(cls, boxes: Tensor, scores: Tensor, labels: Tensor, index: Tensor, kept: Tensor) -> 'Detections':
         """Of (B, N) candidates, those that `batched_nms` gave as `index` and `kept`. `labels` may be (N,)."""
         return cls(
-            torch.where(kept[:, :, None], take_rows(boxes, index), 0.0),
-            torch.where(kept, scores.gather(1, index), 0.0),
+            take_rows(boxes, index).masked_fill(~kept[:, :, None], 0),
+            scores.gather(1, index).masked_fill(~kept, 0),
             labels.expand_as(scores).gather(1, index) * kept,
             kept,
         )
