@@ -54,6 +54,13 @@ Models:
     Parameters: 71987037
     FLOPs: 283942329600
     Input Size: 800x1344
+- Name: faster_rcnn_augfpn_convnext_atto_quick
+  In Collection: mmdet-augfpn
+  Config: configs/faster_rcnn_augfpn_convnext_atto_quick.py
+  Metadata:
+    Parameters: 4664543
+    FLOPs: 1805108608
+    Input Size: 256x320
 - Name: faster_rcnn_augfpn_crossgrid_r50
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_crossgrid_r50.py

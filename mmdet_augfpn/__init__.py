@@ -2,6 +2,6 @@
 
 from . import compat  # isort: skip  (first: it checks that MMDetection can be imported)
 from . import engine, models
-from .config import swap_in_augfpn, use_dataset
+from .config import swap_in_augfpn, use_dataset, with_backbone, zoo_config
 
-__all__ = ['compat', 'engine', 'models', 'swap_in_augfpn', 'use_dataset']
+__all__ = ['compat', 'engine', 'models', 'swap_in_augfpn', 'use_dataset', 'with_backbone', 'zoo_config']

@@ -16,14 +16,14 @@ import mmdet_augfpn  # noqa: F401  # isort: skip  (first: under mmcv-lite, MMDet
 from mmengine import Config
 from mmengine.registry import init_default_scope
 
-from benchmarks import cross_grid, epochs, launches, pooling, steps, workload
+from benchmarks import cross_grid, epochs, label_files, launches, pooling, steps, workload
 from benchmarks.contenders import STOCK, contenders
 from benchmarks.scenes import write_scenes
 from benchmarks.timing import machine
 from mmdet_augfpn.engine import read_checkpoint
 from mmdet_augfpn.engine.cpu import reuse_freed_memory
 
-ON_ANY_DEVICE = ('pooling', 'cross-grid', 'data', 'steps', 'inference', 'epochs')
+ON_ANY_DEVICE = ('pooling', 'cross-grid', 'data', 'labels', 'steps', 'inference', 'epochs')
 USE_WEIGHTS = {'steps', 'inference', 'launches'}
 
 
@@ -53,6 +53,8 @@ def report(args: Namespace, scratch: Path) -> Iterator[str]:
         yield pooling.run(args.repeats, args.triton)
     if 'cross-grid' in args.only:
         yield cross_grid.run(args.repeats)
+    if 'labels' in args.only:
+        yield label_files.run()
     if 'data' in args.only:
         from benchmarks import data  # Unix only
 

@@ -18,6 +18,7 @@ from mmdet_augfpn.tables import markdown_table
 BASELINES = {  # where the baseline's name is not the config's with fpn for augfpn
     'faster_rcnn_augfpn_r101': 'mmdet::faster_rcnn/faster-rcnn_r101_fpn_1x_coco.py',
     'faster_rcnn_augfpn_x101': 'mmdet::faster_rcnn/faster-rcnn_x101-32x4d_fpn_1x_coco.py',
+    'faster_rcnn_augfpn_convnext_atto_quick': 'faster_rcnn_augfpn_mobilenetv2_quick',
     'faster_rcnn_augfpn_crossgrid_r50': 'faster_rcnn_augfpn_r50',
     'faster_rcnn_augfpn_sizerule_mobilenetv2_quick': 'faster_rcnn_augfpn_mobilenetv2_quick',
     'mask_rcnn_augfpn_r50': 'mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py',

@@ -8,7 +8,7 @@ from typing import Any
 
 from mmengine import Config, DictAction
 
-from ..config import PARTS, config_path, load_config, use_dataset
+from ..config import PARTS, config_path, load_config, use_dataset, with_backbone
 from ..config.dataset import source_to_follow
 from ..config.inference_settings import changed_test_settings
 from ..data.formats import FORMATS
@@ -76,6 +76,15 @@ def add_data(parser: ArgumentParser, required: bool = False) -> None:
     parser.add_argument('--train-ann', metavar='FILE', help='the training annotations, if not found by name')
     parser.add_argument('--val-ann', metavar='FILE', help='the annotations to score on, if not found by name')
     parser.add_argument('--classes', nargs='+', metavar='NAME', help='only these classes; the others are background')
+
+
+def add_backbone(parser: ArgumentParser) -> None:
+    parser.add_argument('--backbone', metavar='timm/NAME', help="one of timm's pretrained models, for the config's")
+
+
+def with_chosen_backbone(config: Config | str, args: Namespace) -> Config:
+    """Before --cfg-options, so that those can set the new backbone's keys."""
+    return with_backbone(config, args.backbone) if args.backbone else load_config(config)
 
 
 def add_parts(parser: ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from ..engine import Checkpoint, read_checkpoint, take_device
 from ..experiments.compare import compare
 from ..experiments.contenders import like_against_like, with_its_swap
 from ..trained.convert import fine_tuning_config
-from .common import add_config, add_data
+from .common import add_backbone, add_config, add_data, with_chosen_backbone
 from .sizing import add_sizing, sized_on_data
 
 
@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = 'With a checkpoint: does upgrading it help, against training its FPN on for just as long?'
     add_config(parser, nargs='+')
     add_data(parser)
+    add_backbone(parser)
     parser.add_argument('--seeds', type=int, default=3, help='runs per config, with seeds 0, 1, ... (default: 3)')
     parser.add_argument('--out', type=Path, default=Path('work_dirs/compare'), help='default: work_dirs/compare')
     parser.add_argument('--min-boxes', type=int, default=0, help='score only classes with this many training boxes')
@@ -45,12 +46,15 @@ def _contenders(args: Namespace) -> tuple[dict[str, Config], Checkpoint | None]:
     stems = [Path(name).stem for name in args.config]
     is_checkpoint = [name.endswith(('.pth', '.pt')) or '://' in name for name in args.config]
     if is_checkpoint == [False, True]:
+        if args.backbone:
+            raise ValueError(f'{args.config[1]} has its backbone. Leave out --backbone, or the checkpoint.')
         start = read_checkpoint(args.config[1])
         return with_its_swap(stems[0], fine_tuning_config(args.config[0], start, args.cfg_options)), start
     if any(is_checkpoint):
         raise ValueError('A checkpoint follows the one FPN config that it belongs to: compare CONFIG CHECKPOINT.')
     names = stems if len(set(stems)) == len(stems) else args.config
-    configs = {name: load_config(source, args.cfg_options) for name, source in zip(names, args.config)}
+    written = [with_chosen_backbone(source, args) for source in args.config]
+    configs = {name: load_config(cfg, args.cfg_options) for name, cfg in zip(names, written)}
     return with_its_swap(*configs.popitem()) if len(configs) == 1 else configs, None
 
 

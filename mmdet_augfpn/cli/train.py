@@ -8,7 +8,7 @@ from ..engine import device, train
 from ..engine.ending import ending
 from ..engine.progress import progress_hooks
 from ..engine.training import Origin
-from .common import add_config, add_run, begin_run
+from .common import add_backbone, add_config, add_run, begin_run, with_chosen_backbone
 from .sizing import add_sizing, keys_set, sized_on_data
 
 RECIPES = dict(cpu='faster_rcnn_augfpn_mobilenetv2_quick', cuda='faster_rcnn_augfpn_r50_quick')
@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = f'Without CONFIG: {RECIPES["cuda"]} on a GPU, and {RECIPES["cpu"]} on a CPU.'
     add_run(parser, 'for logs and checkpoints (default: work_dirs/CONFIG, numbered if that is taken)')
     add_sizing(parser)
+    add_backbone(parser)
     parser.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate to the batch size')
     parser.add_argument('--resume', nargs='?', const='auto', help="from this checkpoint, or this run's latest")
 
@@ -26,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     begin_run(args)
     options = args.cfg_options or {}
-    as_written = load_config(args.config or _default_recipe(args))
+    as_written = with_chosen_backbone(args.config or _default_recipe(args), args)
     cfg = load_config(as_written, options)
     if args.augfpn:
         cfg, report = swap_with_report(cfg)

@@ -27,6 +27,19 @@ def config_path(name: str | Path) -> Path:
     raise FileNotFoundError(f'There is no config {name}. Give a path, mmdet::FOLDER/NAME.py, or one of: {zoo}.')
 
 
+def zoo_config(name: str) -> str:
+    """The path of a zoo config, wherever the package is installed, for a config of the user's to extend:
+
+        _base_ = __import__('mmdet_augfpn').zoo_config('faster_rcnn_augfpn_r50')
+
+    MMEngine evaluates that line before all others, imports included, and keeps `PACKAGE::` for OpenMMLab's packages.
+    """
+    paths = {path.stem: path for path in sorted(ZOO.glob('*.py'))}
+    if (path := paths.get(name.removesuffix('.py'))) is None:
+        raise FileNotFoundError(f'The zoo has no config {name}. It has: {", ".join(paths)}.')
+    return str(path)
+
+
 def is_ready_made(config: Config | str | Path) -> bool:
     """Whether this names a config of our zoo or of MMDetection's, rather than one of the user's."""
     if isinstance(config, Config):

@@ -7,7 +7,7 @@ from typing import Any
 from mmengine import Config
 
 from ..files import refuse_existing, write_whole
-from .finding import STOCK, config_path, load_config
+from .finding import STOCK, config_path, is_ready_made, load_config
 from .text import is_name, source_of
 
 
@@ -18,16 +18,25 @@ def write_override(path: Path, base: str | Path, cfg: Config, comment: list[str]
     refuse_existing(path)
     if Config._is_lazy_import(str(config_path(base))):
         raise ValueError(f'{base} is a pure-Python config, which `_base_` cannot extend. Use `train --augfpn` on it.')
-    source = config_path(base).resolve()
-    if source.is_relative_to(STOCK.resolve()):
-        name = f'mmdet::{source.relative_to(STOCK.resolve()).as_posix()}'
-    else:
-        name = Path(os.path.relpath(source, path.resolve().parent)).as_posix()
     edits: list[str] = []
     changes = _difference(load_config(base).to_dict(), cfg.to_dict(), '_base_', edits)
     lines = [f'# {line}'.replace('{{', '{ {') for text in comment for line in text.splitlines()]
-    lines += [f'_base_ = {source_of(name)}', '', *(f'{key} = {source_of(value)}' for key, value in changes.items())]
+    lines += [
+        f'_base_ = {_base_expression(base, path.resolve().parent)}',
+        '',
+        *(f'{key} = {source_of(value)}' for key, value in changes.items()),
+    ]
     write_whole(path, '\n'.join(lines + edits) + '\n')
+
+
+def _base_expression(base: str | Path, folder: Path) -> str:
+    """How a config in `folder` names `base`, so that it still loads on another machine."""
+    source = config_path(base).resolve()
+    if source.is_relative_to(STOCK.resolve()):
+        return source_of(f'mmdet::{source.relative_to(STOCK.resolve()).as_posix()}')
+    if is_ready_made(base) and source.parent != folder:
+        return f"__import__('mmdet_augfpn').zoo_config({source_of(source.stem)})"
+    return source_of(Path(os.path.relpath(source, folder)).as_posix())
 
 
 def _difference(base: dict, new: dict, path: str, edits: list[str]) -> dict:

@@ -1,6 +1,8 @@
 """How well a config's anchors suit a data set, and anchors that suit it better."""
 
 import math
+from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -9,6 +11,7 @@ from mmdet.registry import TASK_UTILS
 from mmengine import Config
 from torch import Tensor
 
+from ..config import load_config
 from ..config.input_fit import resize_scales
 from ..config.walking import innermost_dataset, sections, type_of
 from ..data.coco_reader import read_coco
@@ -21,8 +24,29 @@ MOST_OBJECTS = 20_000
 IOU_REACH = 2.0  # an anchor with a side that is off by more cannot reach an IoU of 0.5
 
 
-def anchor_report(cfg: Config, plot: Path) -> str:
-    """For a config from `use_dataset`. Saves the plot, and returns the report with the config lines."""
+@dataclass
+class AnchorReport:
+    """The `fitted` generator belongs at the dotted `places` of the model's config, where it `replaces` one or not."""
+
+    findings: str
+    fitted: dict
+    places: list[str]
+    replaces: bool
+
+    def applied_to(self, cfg: Config) -> Config:
+        anchors = dict(_delete_=True, **self.fitted) if self.replaces else self.fitted
+        return load_config(cfg, {f'model.{place}': deepcopy(anchors) for place in self.places})
+
+    def config_lines(self) -> str:
+        delete = '_delete_=True, ' if self.replaces else ''
+        lines = [f"anchors = dict({delete}type='YOLOAnchorGenerator', strides={self.fitted['strides']}, base_sizes=["]
+        lines += [*(f'    {level},' for level in self.fitted['base_sizes']), '])']
+        nested = [place.replace('.', '=dict(') + '=anchors.copy()' + ')' * place.count('.') for place in self.places]
+        return '\n'.join([*lines, f'model = dict({", ".join(nested)})'])
+
+
+def anchor_report(cfg: Config, plot: Path) -> AnchorReport:
+    """For a config from `use_dataset`. Saves the plot."""
     head_name = 'rpn_head' if 'rpn_head' in cfg.model else 'bbox_head'
     head, train_cfg = cfg.model.get(head_name) or {}, cfg.model.get('train_cfg') or {}
     own_head = type_of(head) == 'YOLOv5CrossGridHead'
@@ -50,15 +74,10 @@ def anchor_report(cfg: Config, plot: Path) -> str:
     lines += [_row(name, fit) for name, fit in fits.items()]
     if _unmatched(fits['fitted']) > _unmatched(fits['current']):
         lines += ['', 'The fitted anchors leave more objects without a fit, so the current ones are the better choice.']
-    lines += ['', 'To use the fitted anchors, add to your config:', '']
-    delete = '_delete_=True, ' if 'anchor_generator' in head else ''
-    lines.append(f"anchors = dict({delete}type='YOLOAnchorGenerator', strides={strides}, base_sizes=[")
-    lines += [*(f'    {level},' for level in by_level), '])']
-    changes = f'{head_name}=dict(anchor_generator=anchors)'
+    places = [f'{head_name}.anchor_generator']
     if is_cross_grid and not own_head:
-        inner = 'assigner=dict(prior_generator=anchors.copy())'
-        changes += f', train_cfg=dict(rpn=dict({inner}))' if head_name == 'rpn_head' else f', train_cfg=dict({inner})'
-    return '\n'.join([*lines, f'model = dict({changes})'])
+        places.append(f'train_cfg.{"rpn." if head_name == "rpn_head" else ""}assigner.prior_generator')
+    return AnchorReport('\n'.join(lines), generators['fitted'], places, replaces='anchor_generator' in head)
 
 
 def _unmatched(fit: Fit) -> float:

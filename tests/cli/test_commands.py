@@ -8,7 +8,7 @@ from commands import augfpn, contents, detected, edit_json, train
 from helpers import MASK, build, tiny_file
 from mmengine import MessageHub
 
-from mmdet_augfpn.config import load_config, write_override
+from mmdet_augfpn.config import load_config
 
 NO_DOWNLOAD = ['--cfg-options', 'model.backbone.init_cfg=None']
 PURE_PYTHON = """
@@ -87,20 +87,19 @@ def test_yolo_trains_logs_unmatched_and_explains(shapes, tmp_path, capsys):
 
 
 @pytest.mark.parametrize('name', ['yolo_crossgrid_mobilenetv2', 'faster_rcnn_augfpn_crossgrid_r50'])
-def test_anchors_prints_lines_that_work_in_a_config(name, shapes, tmp_path, capsys):
+def test_anchors_writes_a_config_that_works(name, shapes, tmp_path, here, capsys):
     def rows():
         text = capsys.readouterr().out
-        return text, {
+        return {
             line.split()[0]: line.split()[1:] for line in text.splitlines() if line.startswith(('current', 'fitted'))
         }
 
-    augfpn('anchors', name, '--data', shapes, '-o', tmp_path)
-    text, before = rows()
-    write_override(tmp_path / 'new.py', name, load_config(name), [])
-    with open(tmp_path / 'new.py', 'a') as file:
-        file.write(text[text.index('anchors = ') : text.index('The plot')])
+    augfpn('anchors', name, '--data', shapes, '-o', 'new.py')
+    before = rows()
+    with pytest.raises(SystemExit, match='exists already'):
+        augfpn('anchors', name, '--data', 'nowhere', '-o', 'new.py')
     augfpn('anchors', tmp_path / 'new.py', '--data', shapes, '-o', tmp_path)
-    assert rows()[1]['current'] == before['fitted'] and float(before['fitted'][1]) > float(before['current'][1])
+    assert rows()['current'] == before['fitted'] and float(before['fitted'][1]) > float(before['current'][1])
     model = build(load_config(tmp_path / 'new.py', {'model.backbone.init_cfg': None}))
     head = getattr(model, 'rpn_head', None) or model.bbox_head
     assert torch.equal(

@@ -4,6 +4,7 @@ import os
 import shutil
 
 from helpers import FASTER, ROOT, python, tiny
+from mmengine import Config
 
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.config import load_config, write_override
@@ -56,4 +57,5 @@ def test_a_wheel_has_the_zoo_and_the_pth_file(tmp_path):
     with open(tmp_path / 'site/mmdet_augfpn/zoo/faster_rcnn_fpn_r50.py', 'a') as config:
         config.write("custom_imports = dict(imports='beside')")
     python(tmp_path / 'site/bin/augfpn', 'swap', 'faster_rcnn_fpn_r50', '-o', 'new.py', cwd=tmp_path, env=env)
-    assert "_base_ = 'site/mmdet_augfpn/zoo/faster_rcnn_fpn_r50.py'" in (tmp_path / 'new.py').read_text()
+    assert Config.fromfile(tmp_path / 'new.py').model.neck.type == 'AugFPN'  # here, where the zoo lies elsewhere
+    assert 'site' not in (tmp_path / 'new.py').read_text()

@@ -75,6 +75,7 @@ SAME = {
         {'train/classes.txt': 'cap\npin\nrod', 'val/classes.txt': 'rod\npin\ncap', 'classes.txt': 'nut'},
     ),
     'windows text': varied(YOLO, text=lambda *a: '\r\n' + yolo(*a).replace('\n', ' \r\n\r\n'), encoding='utf-8-sig'),
+    'old line ends': varied(YOLO, {'data.yaml': 'nc: 3\rNames: [cap, pin, rod]'}),
     'utf-16': varied(YOLO, encoding='utf-16'),
     'polygon rows': varied(YOLO, text=partial(yolo, polygons=True)),
     'keypoints': varied(
@@ -265,9 +266,12 @@ def test_yolo_fractions_are_of_the_upright_image(tmp_path):
 def test_class_names_stay_text_and_in_a_stable_order(tmp_path):
     YOLO(tmp_path / 'a', {'data.yaml': 'names: [no, 007, 1.10, unused]'})
     YOLO(tmp_path / 'b', {'data.yaml': None})
-    LABELIMG(tmp_path / 'c', text=lambda *a: voc(*a).replace('cap', 'M10').replace('pin', 'm8').replace('rod', 'Z'))
+    LABELIMG(
+        tmp_path / 'c', text=lambda *a: voc(*a).replace('cap', 'M10').replace('pin', 'm8').replace('rod', 'o\u0308')
+    )
     found = [prepare(tmp_path / name, DataOptions()).classes for name in 'abc']
-    assert found == [('no', '007', '1.10', 'unused'), ('0', '1', '2'), ('m8', 'M10', 'Z')]
+    assert found == [('no', '007', '1.10', 'unused'), ('0', '1', '2'), ('m8', 'M10', '\xf6')]
+    assert 'go by their numbers' in prepare(tmp_path / 'b', DataOptions()).summary
 
 
 def test_voc_objects(tmp_path):

@@ -5,6 +5,7 @@ from mmdet.registry import TASK_UTILS
 from mmengine.structures import InstanceData
 
 from mmdet_augfpn import use_dataset
+from mmdet_augfpn.config import load_config
 from mmdet_augfpn.experiments import anchor_rules
 from mmdet_augfpn.experiments.anchor_fitting import fit_anchors, side_fit
 from mmdet_augfpn.experiments.anchors import anchor_report
@@ -65,8 +66,10 @@ def test_the_report_on_lvis_records_follows_the_configs_rule(assigner, rule, row
     coarse_first = dict(ANCHORS, strides=[16, 8], base_sizes=ANCHORS['base_sizes'][::-1])
     cfg.model.update(bbox_head=dict(anchor_generator=coarse_first), train_cfg=dict(assigner=assigner))
     report = anchor_report(use_dataset(cfg, tmp_path, need_images=False), tmp_path / 'plot.png')
-    assert report.startswith('4 objects, in images of up to 48 pixels') and rule in report and row in report
-    exec(report[report.index('anchors = ') :], written := {})
+    assert report.findings.startswith('4 objects, in images of up to 48 pixels')
+    assert rule in report.findings and row in report.findings
+    exec(report.config_lines(), written := {})
+    assert report.applied_to(cfg).model == load_config(cfg, dict(model=written['model'])).model
     assert ('train_cfg' in written['model']) == ('CrossGrid' in assigner['type'])
     # The first image shrinks to a quarter, and the others to a half.
     assert written['anchors']['base_sizes'] == [[(19, 15), (22, 18)], [(pytest.approx(7.5, abs=0.5), 5), (10, 7)]]

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from ...files import write_whole
 from ..cache import cache_entry, digest, stamp
+from ..classes import plain_name
 from ..discovery import is_coco_file, named_source, the_only
 from ..image_finder import KnownImages
 from ..image_reader import upright_size
@@ -119,15 +120,17 @@ def _parse(root: Path, samples: list[Sample], wanted: Container[str], reader: Re
         has_size = labels.width > 0 and labels.height > 0
         image.width, image.height = (labels.width, labels.height) if has_size else upright_size(root / sample.image)
         for annotation in labels.objects:
-            annotation.image_id = image.id
+            annotation.image_id, annotation.category_id = image.id, plain_name(annotation.category_id)
             if annotation.ignore:
                 notes['difficult objects, which count neither as found nor as missed'] += 1
         coco.annotations += labels.objects
-        notes.update(f'{kind} passed over' for kind in labels.passed_over)
+        notes.update(labels.notes)
 
     met = sorted({str(annotation.category_id) for annotation in coco.annotations}, key=_alphabetical)
-    numbers = {name: number for number, name in enumerate(dict.fromkeys([*reader.declared_classes(), *met]))}
-    coco.categories = [Category(number, name) for name, number in numbers.items()]
+    numbers = {
+        name: number for number, name in enumerate(dict.fromkeys([*map(plain_name, reader.declared_classes()), *met]))
+    }
+    coco.categories = [Category(number, name) for name, number in numbers.items() if name]
     for annotation in coco.annotations:
         annotation.category_id = numbers[str(annotation.category_id)]
     return _Parsed(coco, notes)

@@ -45,15 +45,15 @@ class LabelmeReader(Reader):
     def read(self, label: Path, image: Path) -> ImageLabels:
         file = _parse(label)
         width, height = file.image_width or 0, file.image_height or 0
-        objects, passed_over = [], []
+        objects, notes = [], []
         groups: dict[tuple, list[list[float]]] = defaultdict(list)  # the polygons of one object
         first_places: dict[tuple, str] = {}
         for number, shape in enumerate(file.shapes, 1):
             name, kind, place = str(shape.label).strip(), shape.shape_type or 'polygon', f'{label.name}, shape {number}'
             if name in _NO_CLASSES:
-                passed_over.append(f'shapes named {name}')
+                notes.append(f'shapes named {name} passed over')
             elif kind in _WITHOUT_AREA or len(shape.points) < _FEWEST_POINTS.get(kind, 0):
-                passed_over.append('points and lines')
+                notes.append('points and lines passed over')
             elif not name or kind not in _FEWEST_POINTS:
                 raise ValueError(f'{label}: shape {number} has the label {name!r:.40} and the type {kind!r:.40}.')
             elif kind == 'rectangle':
@@ -65,7 +65,7 @@ class LabelmeReader(Reader):
                 first_places.setdefault(group, place)
                 groups[group].append(_circle(shape) if kind == 'circle' else [v for xy in shape.points for v in xy])
         objects += [outlined(group[0], first_places[group], polygons) for group, polygons in groups.items()]
-        return ImageLabels(objects, width, height, passed_over)
+        return ImageLabels(objects, width, height, notes)
 
     @staticmethod
     def image_name(label: Path) -> str:

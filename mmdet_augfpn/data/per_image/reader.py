@@ -15,13 +15,13 @@ from ..text_files import read_bytes
 class ImageLabels(msgspec.Struct, gc=False):
     """The objects are in pixels, and have their class's name as their `category_id`.
 
-    The size is 0 where the file does not say. `passed_over` has the kind of each thing in it that is no object.
+    The size is 0 where the file does not say. The summary counts how often each of the `notes` comes up.
     """
 
     objects: list[Annotation]
     width: float = 0
     height: float = 0
-    passed_over: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 class Reader(ABC):

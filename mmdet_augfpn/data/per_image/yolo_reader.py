@@ -46,7 +46,8 @@ class YoloReader(Reader):
             except ValueError as error:
                 raise ValueError(f'{label}, line {number}, {line.strip()!r:.80}: {error}.') from None
             objects.append(_object(name, f'{label.name}, line {number}', values, width, height))
-        return ImageLabels(objects, width, height)
+        notes = [] if names_file else ['objects go by their numbers: no YAML or classes.txt has names'] * len(objects)
+        return ImageLabels(objects, width, height, notes)
 
     def declared_classes(self) -> list[str]:
         return [name for file in dict.fromkeys(self._by_folder.values()) if file for name in self.names[file].values()]
@@ -68,7 +69,7 @@ class YoloReader(Reader):
             raise ValueError(_ROW)
         if names_file is None:
             return str(int(index))
-        if (name := self.names[names_file].get(int(index))) is None:
+        if not (name := self.names[names_file].get(int(index))):
             raise ValueError(
                 f'{names_file} has no class {word}; it names {len(self.names[names_file])}, counted from 0'
             )

@@ -12,7 +12,7 @@ from ..discovery import is_split_word, split_of
 from ..text_files import read_lines, read_text
 
 MAX_YAML_BYTES = 2**22
-_MARKER = re.compile(rb"""(?m)(^\W{0,8}|[{,]\s*["']?)(names|kpt_shape)["']?\s*:""")
+_MARKER = re.compile(rb"""(?im)(^\W{0,8}|[\r{,]\s{0,80}["']?)(names|kpt_shape)["']?\s*:""")
 
 
 @dataclass
@@ -74,7 +74,7 @@ def read_yaml(path: Path) -> YoloYaml:
     text = read_text(path, MAX_YAML_BYTES)
     try:
         written = yaml.load(text, yaml.BaseLoader)  # which reads all values as text: a class may be called no, or 007
-        content = msgspec.convert(written, dict[str, object])
+        content = {key.lower(): value for key, value in msgspec.convert(written, dict[str, object]).items()}
         names = msgspec.convert(content.get('names', []), list[str] | dict[int, str] | str, strict=False)
         base = msgspec.convert(content.get('path', ''), str)
         splits = {

@@ -1,0 +1,3 @@
+from .timm_backbone import TimmBackbone, TimmWeights
+
+__all__ = ['TimmBackbone', 'TimmWeights']
