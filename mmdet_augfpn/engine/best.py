@@ -40,7 +40,7 @@ def unit_of(runner: Runner) -> str:
 
 def position(runner: Runner) -> float:
     """How many of the run's units are done."""
-    return runner.iter if unit_of(runner) == 'step' else round(runner.iter / len(runner.train_dataloader), 3)
+    return runner.iter if unit_of(runner) == 'step' else runner.epoch
 
 
 class BestHook(Hook):
