@@ -99,6 +99,7 @@ SAME = {
     ),
     'folders of any name': varied(VOC, {'masks/p1.png': 0}, labels='boxes/p{n}.xml', images='shots/p{n}.jpg'),
     'split by the images alone': form(voc, 'Annotations/p{n}.xml', 'images/{split}/p{n}.jpg'),
+    'older labels beside them': lambda root: VOC(VOC(root), labels='old/p{n}.xml', text=lambda *a: voc([], '')),
     'labelImg': varied(LABELIMG, {'train/unlabelled.jpg': 0}),
     'stale filename': varied(LABELIMG, text=lambda scene, image: voc(scene, '1.JPG')),
     'renamed label files': varied(LABELIMG, labels='{split}/label{n}.xml'),
@@ -245,6 +246,37 @@ def test_scoring_reads_only_what_it_scores(data, tmp_path):
     assert set(loaded(again, 'test')) == scored and perfect_score(again) == 1
 
 
+@pytest.mark.parametrize(
+    'data',
+    [
+        varied(LABELIMG, labels='boxes/cam{n}/left.xml', images='shots/cam{n}/left.jpg'),
+        varied(YOLO, {'data.yaml': f'train: images\nval: ../valid/images\n{NAMES}'}),
+        varied(FLAT_YOLO, {'test.txt': 'extra/x.jpg', 'extra/x.jpg': 0}),
+    ],
+    ids=['folders reuse a name', 'the split is not there', 'an unlabelled test list'],
+)
+def test_without_a_validation_set_a_fifth_is_held_out(data, tmp_path):
+    splits = read(data(tmp_path))
+    assert len(splits['val']) == 1 and len(splits['train']) == 4 and splits['train'] | splits['val'] == SCENES
+
+
+def test_a_test_folder_is_not_trained_on_unless_it_is_named(tmp_path):
+    LABELIMG(
+        tmp_path, {'test/x.xml': voc(SCENES[1], ''), 'test/x.jpg': 6, 'test/X.xml': voc(SCENES[2], ''), 'test/X.jpg': 0}
+    )
+    (tmp_path / 'train').rename(tmp_path / 'all')
+    assert read(tmp_path) == CLEAN
+    shutil.rmtree(tmp_path / 'val')
+    splits = read(tmp_path, train_ann='test')
+    assert len(splits['val']) == 1 and splits['train'] | splits['val'] == {6: SCENES[1], 0: SCENES[2]}
+
+
+def test_another_splits_image_does_not_stand_in(tmp_path):
+    shutil.rmtree(LABELIMG(tmp_path, labels='xml/{split}/{i}.xml') / 'val')
+    with pytest.raises(ValueError, match='val/0.jpg is missing'):
+        read(tmp_path)
+
+
 def test_a_link_or_a_folders_name_does_not_bend_a_seeded_split(tmp_path):
     write(tmp_path, voc, '{roboflow}/p{n}.xml', '{roboflow}/p{n}.jpg')
     (tmp_path / 'train').rename(tmp_path / 'flasks')
@@ -279,7 +311,7 @@ def test_voc_objects(tmp_path):
     turned = '<attributes><attribute><name>rotation</name><value>90</value></attribute></attributes>'
     scenes = {
         '<difficult>1</difficult>': (4, 6, 30, 20),
-        polygon: (4, 6, 30, 20),
+        polygon: (3, 6, 31, 20),
         turned: (10, 20, 30, 20),
         '<difficult>0</difficult>': (-1, -1, 4, 4),  # from a tool that counts from 0
         '<pose/>': (19, 29, -8, -8),
@@ -288,7 +320,7 @@ def test_voc_objects(tmp_path):
     parts = [voc([('cap', *box)], '', inside=inside).split('\n')[1] for inside, box in scenes.items()]
     text = f'<annotation>{"".join(parts)}</annotation>'
     objects, summary = first_objects(LABELIMG(tmp_path, {'train/0.xml': text, 'train/2.xml': voc(SCENES[1], '')}))
-    boxes = [[4, 6, 30, 20], [4, 6, 30, 20], [15, 15, 20, 30], [0, 0, 3, 3], [10, 20, 10, 10]]
+    boxes = [[4, 6, 30, 20], [3, 6, 31, 20], [15, 15, 20, 30], [0, 0, 3, 3], [10, 20, 10, 10]]
     assert [one['bbox'] for one in objects] == [pytest.approx(box) for box in boxes]
     assert [one['iscrowd'] for one in objects] == [1, 0, 0, 0, 0] and '1 difficult' in summary
     assert (objects[1]['segmentation'], objects[1]['area']) == ([[4, 6, 34, 6, 4, 26]], 300)
