@@ -62,10 +62,12 @@ train_dataloader = dict(
 )
 val_dataloader = test_dataloader = in_process
 
-by_adamw = dict(muon=False)
+# The backbone's norms are frozen, so AdamW's steps, which all push one way, upset it above a rate of about 2e-4.
+# Muon's do not, and may be longer.
+custom_keys = dict(backbone=dict(lr_mult=0.1, muon_rms=1.5), fc_cls=dict(muon=False), fc_reg=dict(muon=False))
 optim_wrapper = dict(
     optimizer=dict(_delete_=True, type='MuonAdamW', lr=1e-3, weight_decay=0.05),
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(by_adamw, lr_mult=0.2), fc_cls=by_adamw, fc_reg=by_adamw)),
+    paramwise_cfg=dict(custom_keys=custom_keys),
 )
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.05, by_epoch=False, end=50),

@@ -23,4 +23,4 @@ _base_.train_dataloader.dataset.pipeline[3].crop_size = (512, 512)
 workers = dict(num_workers=4, persistent_workers=True)
 train_dataloader = dict(**workers, batch_size=8)
 val_dataloader = test_dataloader = workers
-optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.05))))
+optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.03))))  # its weights are smaller
