@@ -100,8 +100,7 @@ class YOLOv5CrossGridHead(PaddedDenseHead):
         pairs = Pairs.of(candidates)
         boxes, labels, images = (of_objects.index_select(0, pairs.gt) for of_objects in (boxes, labels, images))
 
-        objectness, logits = read_logits(levels, self._rows_of(pairs, images, sizes))
-        box_logits, _, class_logits = logits.split([4, 1, self.num_classes], dim=1)
+        objectness, box_logits, class_logits = read_logits(levels, self._rows_of(pairs, images, sizes))
         ciou = complete_iou(*self._boxes_in_cells(box_logits, boxes, pairs))
 
         batch_size, num_priors = objectness.shape
