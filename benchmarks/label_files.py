@@ -19,7 +19,7 @@ from .timing import number
 SIDE, OBJECTS = 64, 7  # tiny images, so that decoding them does not hide the labels; COCO's objects an image
 
 
-def run(images: int = 20_000) -> str:
+def run(images: int = 10_000) -> str:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         _generate(Path(folder), images)

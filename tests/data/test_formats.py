@@ -93,6 +93,7 @@ SAME = {
         {
             'ImageSets/Main/train.txt': 'p1\np2\np3',
             'ImageSets/Main/cap_train.txt': 'p1 1',
+            'ImageSets/Main/trainval.txt': 'p1',
             'SegmentationClass/p1.png': 0,
         }
         | {'ImageSets/Segmentation/train.txt': 'p1', 'ImageSets/Main/test.txt': 'p9', 'JPEGImages/p9.jpg': 0},
