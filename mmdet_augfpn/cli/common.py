@@ -14,6 +14,7 @@ from ..config.inference_settings import changed_test_settings
 from ..data.formats import FORMATS
 from ..engine import Checkpoint, read_checkpoint, take_device
 from ..trained import config_for
+from ..trained.onnx import OnnxPredictor, is_onnx_name
 
 CONFIG_HELP = 'a path, the name of a zoo config, or mmdet::FOLDER/NAME.py'
 
@@ -48,6 +49,8 @@ def open_checkpoint(args: Namespace, **how: bool) -> tuple[Config, Checkpoint]:
     args.images = rest[1:]
     if args.images and not args.takes_images:
         raise ValueError(f'Expected [CONFIG] CHECKPOINT, but {args.images[0]} follows the checkpoint {rest[0]}.')
+    if is_onnx_name(rest[0]):
+        raise ValueError(f'{rest[0]} is an ONNX file. Only `test` and `detect` take one, and with no CONFIG.')
     checkpoint = read_checkpoint(rest[0])
     cfg = config_for(checkpoint, args.config, args.cfg_options, **how)
     if checkpoint.config and (changed := changed_test_settings(cfg, checkpoint.config)):
@@ -55,11 +58,26 @@ def open_checkpoint(args: Namespace, **how: bool) -> tuple[Config, Checkpoint]:
     return cfg, checkpoint
 
 
+def open_onnx(args: Namespace, *options_of_checkpoints: str) -> OnnxPredictor | None:
+    """The ONNX file that stands in the checkpoint's place, if one does. Then it also sets `args.images`."""
+    path, *rest = args.paths
+    if not is_onnx_name(path):
+        return None
+    for name in ('cfg_options', *options_of_checkpoints):
+        if getattr(args, name) not in (None, False, 'none'):
+            raise ValueError(f'--{name.replace("_", "-")} works with a checkpoint, and not with an ONNX file.')
+    if rest and not args.takes_images:
+        raise ValueError(f'Expected one ONNX file, but {rest[0]} follows {path}.')
+    args.images = rest
+    print('Running on the CPU, in ONNX Runtime.')
+    return OnnxPredictor(path)
+
+
 def _is_config(paths: list[str]) -> bool:
     first, *rest = paths
     if os.path.isfile(first) or '://' in first:
         return first.endswith(('.py', '.json', '.yaml', '.yml'))
-    if first.endswith(('.pth', '.pt')):  # a checkpoint that is not there
+    if first.endswith(('.pth', '.pt', '.onnx')):  # a checkpoint that is not there
         return False
     if os.path.isdir(first) and not any(path.endswith(('.pth', '.pt')) for path in rest):
         raise ValueError(f'{first} is a folder. Name one of the checkpoints in it.')
@@ -111,10 +129,15 @@ def begin_run(args: Namespace) -> None:
     print(take_device(), flush=True)
 
 
+def data_options(args: Namespace) -> dict:
+    """Those of `add_data`'s options, beside --data itself, that were given."""
+    return {key: value for key in ('train_ann', 'val_ann', 'format', 'classes') if (value := vars(args).get(key))}
+
+
 def with_data(cfg: Config, args: Namespace, **options: Any) -> Config:
     """`cfg` on the data of --data, or on the data that it came from, as that is today."""
     source = dict(root=args.data) if args.data else source_to_follow(cfg)
-    named = {key: value for key in ('train_ann', 'val_ann', 'format', 'classes') if (value := vars(args).get(key))}
+    named = data_options(args)
     if source is None:
         if named:
             raise ValueError(

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from ..engine import device, results_folder, take_device
 from ..trained import build_detector, find_images_and_videos, save_detections
 from ..trained.predictor import DEFAULT_MIN_SCORE, ModelPredictor, Predictor
-from .common import add_checkpoint, add_out, open_checkpoint
+from .common import add_checkpoint, add_out, open_checkpoint, open_onnx
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def score(text: str) -> float:
 
 
 def run(args: Namespace) -> None:
-    predictor = _open_predictor(args)
+    predictor = open_onnx(args, 'amp') or _open_model(args)
     if not args.images:
         raise ValueError('Name the images and videos, or their folders, after the checkpoint.')
     paths = find_images_and_videos(args.images)
@@ -40,7 +40,7 @@ def run(args: Namespace) -> None:
         raise ValueError(f'{len(failures)} of {len(paths)} files failed, such as {path}: {cause}')
 
 
-def _open_predictor(args: Namespace) -> Predictor:
+def _open_model(args: Namespace) -> Predictor:
     print(take_device())
     cfg, checkpoint = open_checkpoint(args)
     return ModelPredictor(build_detector(cfg, checkpoint).to(device()), checkpoint.min_score, args.amp)

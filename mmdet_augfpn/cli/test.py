@@ -1,15 +1,21 @@
-"""Score a checkpoint on the validation data."""
+"""Score a checkpoint or an ONNX file on the validation data."""
 
+import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmdet.engine.hooks.utils import trigger_visualization_hook
 from mmengine.dist import is_main_process
 
+from ..data import DataOptions, prepare
 from ..engine.progress import progress_hooks
+from ..files import new_folder
 from ..report import summary
+from ..scoring import Scores
 from ..trained import score
-from .common import add_checkpoint, add_run, begin_run, open_checkpoint, with_data
+from ..trained.onnx import OnnxPredictor
+from ..trained.scoring import score_predictor
+from .common import add_checkpoint, add_run, begin_run, data_options, open_checkpoint, open_onnx, with_data
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +30,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    if file := open_onnx(args, 'augfpn', 'launcher', 'out', 'show', 'show_dir', 'tta', 'amp'):
+        scores, report = _score_onnx(file, args)
+    else:
+        scores, report = _score_checkpoint(args)
+    if is_main_process():
+        print(f'\n{summary(scores)}\nThe report is {report}.')
+
+
+def _score_onnx(file: OnnxPredictor, args: Namespace) -> tuple[Scores, Path]:
+    if not args.data:
+        raise ValueError(f'{file.path} names no folder of this machine. Say where the data is, with --data DIR.')
+    data = prepare(args.data, DataOptions(**file.as_trained | data_options(args), scoring_only=True), file.loading)
+    print(data.summary)
+    report = new_folder(Path(args.work_dir or 'work_dirs/test', time.strftime('%Y%m%d_%H%M%S'))) / 'report.html'
+    return score_predictor(file, data, file.scores_masks(data), report, file.path.name), report
+
+
+def _score_checkpoint(args: Namespace) -> tuple[Scores, Path]:
     begin_run(args)
     cfg, checkpoint = open_checkpoint(args, swap=args.augfpn, needs_data=not args.data)
     cfg = with_data(cfg, args, scoring_only=True, keep_model=checkpoint.config is not None, **checkpoint.data_options)
@@ -32,6 +56,4 @@ def run(args: Namespace) -> None:
         cfg.setdefault('default_hooks', {}).setdefault('visualization', dict(type='DetVisualizationHook'))
         cfg = trigger_visualization_hook(cfg, args)
     with progress_hooks() as hooks:
-        scores, report = score(cfg, checkpoint, tta=args.tta, amp=args.amp, predictions=args.out, hooks=hooks)
-    if is_main_process():
-        print(f'\n{summary(scores)}\nThe report is {report}.')
+        return score(cfg, checkpoint, tta=args.tta, amp=args.amp, predictions=args.out, hooks=hooks)

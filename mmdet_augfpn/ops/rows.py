@@ -23,7 +23,11 @@ def pyramid_rows(maps: Sequence[Tensor]) -> Tensor:
 def pyramid_layout(maps: Sequence[Tensor]) -> Tensor:
     """(L, 3): each level's first row among the `pyramid_rows`, its height and its width."""
     firsts = accumulate((len(m) * m.shape[2] * m.shape[3] for m in maps), initial=0)
-    return constant(tuple((first, *m.shape[2:]) for first, m in zip(firsts, maps)), torch.int32, maps[0].device)
+    layout = tuple((first, *m.shape[2:]) for first, m in zip(firsts, maps))
+    if torch.jit.is_tracing():  # the sizes are tensors, which `constant` would fix at their present values
+        zero = torch.zeros((), dtype=torch.long, device=maps[0].device)
+        return torch.stack([zero + number for level in layout for number in level]).view(-1, 3).int()
+    return constant(layout, torch.int32, maps[0].device)
 
 
 def pyramid_patches(maps: Sequence[Tensor], cells: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ def _recipe_around(own: Config, zoo_name: str | Path, checkpoint: Checkpoint) ->
 def export(cfg: Config, checkpoint: Checkpoint, out: Path) -> None:
     """Writes the weights that inference needs: no auxiliary heads, no optimiser state, no training log."""
     if out.suffix.lower() in ('.onnx', '.safetensors', '.engine', '.tflite', '.torchscript'):
-        raise ValueError(f'export writes a PyTorch checkpoint, so {out} would be misnamed. End the name with .pth.')
+        raise ValueError(f'export cannot write such a file as {out}. End the name with .pth, or with .onnx.')
     refuse_existing(out)
     model = build_detector(cfg, checkpoint)
     weights = model.state_dict()

@@ -27,8 +27,11 @@ class AdaptiveSpatialFusion(nn.Module):
 
     def gates(self, maps: Tensor) -> Tensor:
         """g, as (N, n, H, W)."""
-        concatenated = maps.flatten(1, 2)
-        with faster_convolutions(maps):
+        return self.gates_of_concatenated(maps.flatten(1, 2))
+
+    def gates_of_concatenated(self, concatenated: Tensor) -> Tensor:
+        """The same from (N, n * C, H, W)."""
+        with faster_convolutions(concatenated):
             return self.conv3x3(F.relu(self.conv1x1(concatenated), inplace=True)).sigmoid()
 
     def forward(self, maps: Tensor, gate_shift: Tensor | None = None) -> Tensor:
