@@ -6,8 +6,8 @@ import torch
 if not torch.cuda.is_available():
     os.environ['TRITON_INTERPRET'] = '1'  # before anything imports Triton
 
-from commands import train
-from helpers import FASTER, skip_repeated_work, tiny_file
+from commands import augfpn, train
+from helpers import FASTER, ROOT, skip_repeated_work, tiny_file
 from mmengine.registry import init_default_scope
 
 from mmdet_augfpn.data.shapes import write_shapes
@@ -58,3 +58,11 @@ def fpn_run(shapes, tmp_path_factory):
     options = 'model.rpn_head.anchor_generator.scales=[3]', 'test_dataloader.dataset.pipeline.1.scale=(64,64)'
     train(config, shapes, '--work-dir', folder / 'run', options=options)
     return folder
+
+
+@pytest.fixture(scope='session')
+def onnx_file(tmp_path_factory):
+    """The export of a Faster R-CNN with AugFPN that release 0.1.0 trained."""
+    path = tmp_path_factory.mktemp('onnx') / 'model.onnx'
+    augfpn('export', ROOT / 'tests/format_1/exported.pth', '-o', path)
+    return path

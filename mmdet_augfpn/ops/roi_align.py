@@ -176,5 +176,5 @@ def _interpolate(position: Tensor, share: Tensor, size: Tensor) -> tuple[Tensor,
     last = size - 1
     position = position.nan_to_num().clamp(min=0).minimum(last)
     below = position.int()
-    share_above = position.frac() * share
+    share_above = (position - below) * share
     return torch.cat([below, (below + 1).minimum(last)], dim=-1), torch.cat([share - share_above, share_above], dim=-1)

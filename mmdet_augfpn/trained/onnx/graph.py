@@ -14,7 +14,7 @@ from .preprocessing import Preprocessing
 
 OPSET = 17  # the newest that torch 2.1 writes
 MASK_CHUNKS = 8  # masks are pasted as floats, and a share of them at a time needs less memory than the result
-TRACED_PICTURE = (96, 160, 3)
+TRACED_PICTURE = (64, 160, 3)
 
 
 class WholeDetector(nn.Module):

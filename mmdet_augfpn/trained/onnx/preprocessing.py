@@ -14,6 +14,7 @@ from mmdet.models import DetDataPreprocessor
 from torch import Tensor, nn
 
 from ...config.walking import pipeline_of, type_of
+from ...models.fast import FastDetDataPreprocessor
 from ..inputs import colours_of
 
 LUMA = (0.299, 0.587, 0.114)  # OpenCV's shares of red, green and blue in grey
@@ -44,9 +45,7 @@ class Preprocessing(nn.Module):
         self.is_grey, self.is_rounded = colours == 'grayscale', not pipeline[0].get('to_float32')
         self.resize, self.pad = _resize_and_pad(pipeline[1:])
         self.preprocessor = model.data_preprocessor
-        if type(self.preprocessor).__module__.partition('.')[0] not in ('mmdet', 'mmdet_augfpn') or not isinstance(
-            self.preprocessor, DetDataPreprocessor
-        ):
+        if type(self.preprocessor) not in (DetDataPreprocessor, FastDetDataPreprocessor):
             raise ValueError(f'it has a {type(self.preprocessor).__name__} in place of DetDataPreprocessor')
 
     def forward(self, picture: Tensor) -> NetworkInput:

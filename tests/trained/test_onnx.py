@@ -1,0 +1,194 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from commands import augfpn, detected
+from helpers import CASCADE, FASTER, RETINA, ROOT, build, close, tiny
+from mmdet.apis import inference_detector
+from mmdet.models.roi_heads.mask_heads.fcn_mask_head import _do_paste_mask
+from mmengine.structures import InstanceData
+
+from mmdet_augfpn.config import load_config
+from mmdet_augfpn.config.walking import pipeline_of
+from mmdet_augfpn.engine import Checkpoint
+from mmdet_augfpn.trained import build_detector, load_predictor
+from mmdet_augfpn.trained.onnx import check, export, export_onnx, graph
+
+MODEL, PICTURE = ROOT / 'tests/format_1/exported.pth', ROOT / 'tests/format_1/picture.png'
+CLASSES = ['"a"', 'б', 'c']
+pytestmark = pytest.mark.usefixtures('here')
+
+
+def untrained(cfg):
+    """A checkpoint whose scores are far enough apart to have an order."""
+    model = build(cfg)
+    for name, layer in model.named_modules():
+        if isinstance(layer, torch.nn.Conv2d) and not name.endswith('_reg'):
+            torch.nn.init.kaiming_normal_(layer.weight, a=1)
+    meta = dict(dataset_meta=dict(classes=CLASSES), cfg=cfg.pretty_text)
+    return Checkpoint('untrained.pth', dict(state_dict=model.state_dict(), meta=meta))
+
+
+def tiny_yolo():
+    cfg = load_config('yolo_crossgrid_mobilenetv2_quick', {'model.bbox_head.num_classes': 3})
+    cfg.model.backbone = tiny(FASTER).model.backbone | dict(out_indices=(1, 2, 3))
+    cfg.model.neck.in_channels = [64, 32, 16]
+    pipeline_of(cfg, 'test')[1].scale = (96, 96)
+    return cfg
+
+
+def run(path, rgb):
+    session = onnxruntime.InferenceSession(str(path))
+    return {output.name: value for output, value in zip(session.get_outputs(), session.run(None, dict(image=rgb)))}
+
+
+def test_the_file_keeps_to_its_contract(onnx_file):
+    proto = onnx.load(onnx_file)
+    onnx.checker.check_model(proto, full_check=True)
+    assert {node.domain for node in proto.graph.node} == {one.domain for one in proto.opset_import} == {''}
+    session = onnxruntime.InferenceSession(str(onnx_file))
+    assert [(one.name, one.type, one.shape) for one in session.get_inputs() + session.get_outputs()] == [
+        ('image', 'tensor(uint8)', ['height', 'width', 3]),
+        ('boxes', 'tensor(float)', ['objects', 4]),
+        ('scores', 'tensor(float)', ['objects']),
+        ('labels', 'tensor(int64)', ['objects']),
+    ]
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert json.loads(metadata['classes']) == ['disc', 'square', 'triangle'] and metadata['min_score'] == '0.3'
+    assert '/' not in ''.join(metadata.values()) and str(ROOT).encode() not in onnx_file.read_bytes()
+
+
+def test_detect_finds_with_it_what_the_release_found(onnx_file):
+    expected = json.loads((ROOT / 'tests/format_1/detections.json').read_text())['exported.pth']
+    for ours, theirs in zip(detected(onnx_file, PICTURE, out='out'), expected, strict=True):
+        assert ours['label'] == theirs['label']
+        assert [100 * ours['score'], *ours['box']] == pytest.approx([100 * theirs['score'], *theirs['box']], abs=0.3)
+    assert load_predictor(onnx_file)(PICTURE, 0).names == [one['label'] for one in expected]
+
+
+def test_its_ap_is_the_checkpoints(onnx_file, shapes, capsys):
+    for file in MODEL, onnx_file:
+        augfpn('test', file, '--data', shapes, '--work-dir', file.suffix)
+    theirs, ours = map(float, re.findall(r'^AP [\d.]+  AP50 ([\d.]+)', capsys.readouterr().out, re.M))
+    assert ours == pytest.approx(theirs, abs=0.3) and ours > 0 and list(Path('.onnx').glob('*/report.html'))
+
+
+@pytest.mark.parametrize('family', [CASCADE, RETINA, 'yolo'])
+def test_a_family_finds_what_mmdetection_finds(family):
+    cfg = tiny_yolo() if family == 'yolo' else tiny(family)
+    checkpoint = untrained(cfg)
+    assert export_onnx(cfg, checkpoint, Path('model.onnx')) >= 20
+    bgr = cv2.resize(cv2.imread(str(PICTURE)), (70, 96)).repeat(2, 0).repeat(2, 1)
+    expected = inference_detector(build_detector(cfg, checkpoint), bgr).pred_instances
+    found = run('model.onnx', bgr[..., ::-1].copy())
+    close(torch.tensor(found['boxes'][:5]), expected.bboxes[:5], 1e-2)
+    close(torch.tensor(found['scores'][:5]), expected.scores[:5])
+    assert found['labels'][:5].tolist() == expected.labels[:5].tolist() and ('masks' in found) == (family == CASCADE)
+    if family == CASCADE:
+        assert found['masks'].dtype == bool and found['masks'].any()
+        assert (found['masks'][:5] != expected.masks[:5].numpy()).sum() <= 5
+    assert list(load_predictor('model.onnx').classes) == CLASSES
+
+
+def test_without_objects_the_check_still_has_something_to_compare():
+    cfg = load_config(tiny('mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py'), {'model.test_cfg.rcnn.score_thr': 0.999})
+    assert export_onnx(cfg, untrained(cfg), Path('model.onnx')) >= 20
+    found = run('model.onnx', np.zeros((30, 50, 3), np.uint8))
+    assert [value.shape for value in found.values()] == [(0, 4), (0,), (0,), (0, 30, 50)]
+
+
+def test_a_file_that_differs_from_its_model_is_not_left(onnx_file, monkeypatch):
+    monkeypatch.setattr(export, 'traced', lambda model: onnx.load(onnx_file))
+    with pytest.raises(SystemExit, match=r'cannot be exported to ONNX: in a picture of .* detections differ'):
+        augfpn('export', MODEL, '-o', 'a.onnx', '--cfg-options', 'test_dataloader.dataset.pipeline.1.scale=(40,40)')
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize('field, change', [('bboxes', 0.2), ('scores', 0.02), ('labels', 1), ('masks', True)])
+def test_the_check_sees_each_kind_of_difference(field, change):
+    masks = torch.arange(100).view(10, 10).expand(2, -1, -1) < 90
+    expected = InstanceData(bboxes=torch.ones(2, 4), scores=torch.ones(2) / 2, labels=torch.ones(2).long(), masks=masks)
+    found = InstanceData(**{name: value.clone() for name, value in expected.items()})
+    assert check.count_matches(expected, found, 100) == 2
+    found[field][0] += change
+    assert check.count_matches(expected, found, 100) == 1
+
+
+def test_masks_are_pasted_as_by_mmdetection():
+    masks, corners = torch.rand(11, 6, 8), torch.rand(11, 2) * 40 - 10
+    boxes = torch.cat([corners, corners + torch.rand(11, 2) * 40], 1)
+    expected = _do_paste_mask(masks[:, None], boxes, 37, 53, skip_empty=False)[0] >= 0.4
+    assert torch.equal(graph.pasted_masks(masks, boxes, 37, 53, 0.4), expected) and expected.any()
+
+
+@pytest.mark.parametrize(
+    'name, options, words',
+    [
+        ('mmdet::fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py', {}, 'it is a FCOS.*RetinaNet and'),
+        (FASTER, {'model.test_cfg.rcnn.nms.type': 'soft_nms'}, 'roi_head.nms does not trace'),
+        (CASCADE, {'model.test_cfg.rcnn.mask_thr_binary': -1}, 'mask_thr_binary'),
+    ],
+)
+def test_refuses_what_it_cannot_export(name, options, words):
+    cfg = load_config(tiny(name), options)
+    with pytest.raises(ValueError, match=words):
+        export_onnx(cfg, untrained(cfg), Path('model.onnx'))
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    'command, words',
+    [
+        ('export mine.pth -o model.onnx', 'model.onnx exists already'),
+        ('export mine.pth --int8', '-o NAME.onnx'),
+        ('export mine.pth -o new.onnx --data my_data', 'only for --int8'),
+        ('export model.onnx -o new.onnx', 'Only `test` and `detect`'),
+        ('test model.onnx', '--data DIR'),
+        ('test model.onnx photo.jpg', 'photo.jpg follows'),
+        ('test model.onnx --data my_data --show-dir pictures', '--show-dir works with a checkpoint'),
+        ('detect model.onnx photo.jpg --cfg-options a=1', '--cfg-options works with a checkpoint'),
+        ('detect gone.onnx photo.jpg', 'no file gone.onnx'),
+        ('detect cut.onnx photo.jpg', 'cannot open cut.onnx'),
+        ('detect foreign.onnx photo.jpg', 'lacks the metadata'),
+        ('detect newer.onnx photo.jpg', 'has format 2'),
+    ],
+)
+def test_a_wrong_command_says_what_is_wrong(command, words, onnx_file):
+    shutil.copy(MODEL, 'mine.pth'), shutil.copy(onnx_file, 'model.onnx')
+    content = onnx_file.read_bytes()
+    Path('cut.onnx').write_bytes(content[:1000])
+    Path('foreign.onnx').write_bytes(content.replace(b'min_score', b'threshold'))
+    Path('newer.onnx').write_bytes(content.replace(b'"format": 1', b'"format": 2'))
+    with pytest.raises(SystemExit, match=words):
+        augfpn(*command.split())
+    assert Path('model.onnx').read_bytes() == content and not Path('new.onnx').exists()
+
+
+def test_int8_is_calibrated_on_the_training_images_and_scored_on_the_others(shapes, monkeypatch, capsys):
+    def quantise(source, target, pictures):
+        seen.extend(pictures)
+        real(source, target, seen)
+
+    seen, real = [], export.quantise
+    monkeypatch.setattr(export, 'quantise', quantise)
+    augfpn('export', MODEL, '-o', 'model.onnx', '--int8', '--data', shapes)
+    training = [cv2.imread(str(path))[..., ::-1] for path in shapes.glob('images/train_*')]
+    assert sorted(picture.tobytes() for picture in seen) == sorted(picture.tobytes() for picture in training)
+    assert re.search(r'^float32 +AP \d.*\nint8 +AP \d', capsys.readouterr().out, re.M)
+
+    nodes = onnx.load('model.onnx').graph.node
+    assert {node.domain for node in nodes} == {''} and 'RoiAlign' not in {node.op_type for node in nodes}
+    dequantised = {node.output[0] for node in nodes if node.op_type == 'DequantizeLinear'}
+    in_int8 = {node.name: node.input[1] in dequantised for node in nodes if node.op_type in ('Conv', 'Gemm')}
+    expected = {'backbone/conv1': False, 'layer4': True, 'shared_fcs': True, 'fc_cls': False, 'fc_reg': False}
+    for part, is_quantised in expected.items():
+        assert {value for name, value in in_int8.items() if part in name} == {is_quantised}
+    exact, found = (load_predictor(path)(PICTURE, 0) for path in (MODEL, 'model.onnx'))
+    assert 0 < np.abs(found.scores - exact.scores).max() < 0.05
