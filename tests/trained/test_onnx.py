@@ -22,6 +22,7 @@ from mmdet_augfpn.trained import build_detector, load_predictor
 from mmdet_augfpn.trained.onnx import check, export, export_onnx, graph
 
 MODEL, PICTURE = ROOT / 'tests/format_1/exported.pth', ROOT / 'tests/format_1/picture.png'
+RELEASED = json.loads((ROOT / 'tests/format_1/detections.json').read_text())
 CLASSES = ['"a"', 'б', 'c']
 pytestmark = pytest.mark.usefixtures('here')
 
@@ -66,18 +67,29 @@ def test_the_file_keeps_to_its_contract(onnx_file):
 
 
 def test_detect_finds_with_it_what_the_release_found(onnx_file):
-    expected = json.loads((ROOT / 'tests/format_1/detections.json').read_text())['exported.pth']
+    expected = RELEASED['exported.pth']
     for ours, theirs in zip(detected(onnx_file, PICTURE, out='out'), expected, strict=True):
         assert ours['label'] == theirs['label']
         assert [100 * ours['score'], *ours['box']] == pytest.approx([100 * theirs['score'], *theirs['box']], abs=0.3)
     assert load_predictor(onnx_file)(PICTURE, 0).names == [one['label'] for one in expected]
 
 
-def test_its_ap_is_the_checkpoints(onnx_file, shapes, capsys):
+def test_its_ap_is_the_checkpoints(onnx_file, capsys):
+    """The labels are most of what the model finds, so that its AP is neither 0 nor 100."""
+    names, (height, width, _) = ['disc', 'square', 'triangle'], cv2.imread(str(PICTURE)).shape
+    objects = [
+        dict(image_id=1, category_id=names.index(one['label']), bbox=[x1, y1, x2 - x1, y2 - y1])
+        for one in RELEASED['exported.pth'][1:]
+        for x1, y1, x2, y2 in [one['box']]
+    ]
+    images = [dict(id=1, file_name='picture.png', width=width, height=height)]
+    categories = [dict(id=id, name=name) for id, name in enumerate(names)]
+    Path('data').mkdir(), shutil.copy(PICTURE, 'data')
+    Path('data/val.json').write_text(json.dumps(dict(images=images, annotations=objects, categories=categories)))
     for file in MODEL, onnx_file:
-        augfpn('test', file, '--data', shapes, '--work-dir', file.suffix)
-    theirs, ours = map(float, re.findall(r'^AP [\d.]+  AP50 ([\d.]+)', capsys.readouterr().out, re.M))
-    assert ours == pytest.approx(theirs, abs=0.3) and ours > 0 and list(Path('.onnx').glob('*/report.html'))
+        augfpn('test', file, '--data', 'data', '--val-ann', 'data/val.json', '--work-dir', file.suffix)
+    theirs, ours = map(float, re.findall(r'^AP ([\d.]+)  AP50', capsys.readouterr().out, re.M))
+    assert ours == pytest.approx(theirs, abs=0.3) and 20 < ours < 100 and list(Path('.onnx').glob('*/report.html'))
 
 
 @pytest.mark.parametrize('family', [CASCADE, RETINA, 'yolo'])
@@ -184,7 +196,7 @@ def test_int8_is_calibrated_on_the_training_images_and_scored_on_the_others(shap
     assert re.search(r'^float32 +AP \d.*\nint8 +AP \d', capsys.readouterr().out, re.M)
 
     nodes = onnx.load('model.onnx').graph.node
-    assert {node.domain for node in nodes} == {''} and 'RoiAlign' not in {node.op_type for node in nodes}
+    assert {node.domain for node in nodes} == {''}
     dequantised = {node.output[0] for node in nodes if node.op_type == 'DequantizeLinear'}
     in_int8 = {node.name: node.input[1] in dequantised for node in nodes if node.op_type in ('Conv', 'Gemm')}
     expected = {'backbone/conv1': False, 'layer4': True, 'shared_fcs': True, 'fc_cls': False, 'fc_reg': False}

@@ -62,7 +62,7 @@ class OnnxPredictor(Predictor):
         if version != FORMAT:
             raise ValueError(f'{path} has format {version}, and this release reads {FORMAT}. Update mmdet-augfpn.')
         super().__init__(classes, min_score, STOCK_LOADING | _only(_LOADER_SETTINGS, ours['loading']))
-        self.as_trained = _only(_DATA_SETTINGS, ours['data']) | dict(model_classes=self.classes)
+        self.as_trained: dict[str, Any] = _only(_DATA_SETTINGS, ours['data']) | dict(model_classes=self.classes)
         self._read = image_reader([self.loading])
 
     def scores_masks(self, data: Prepared) -> bool:
