@@ -22,7 +22,7 @@ def demo_folder(named: Path | None) -> Path:
 def demo(out: Path, epochs: int, images: int) -> dict:
     """Trains the quick AugFPN recipe on shapes, draws its detections in `out`/pictures, and returns its scores."""
     write_shapes(out / 'data', train=images, val=max(images // 8, 1))
-    options = {'randomness.seed': 0, 'train_cfg.max_epochs': epochs, 'train_cfg.val_interval': epochs}
+    options: dict = {'randomness.seed': 0, 'train_cfg.max_epochs': epochs, 'train_cfg.val_interval': epochs}
     for split, resize in dict(train=2, val=1, test=1).items():
         options[f'{split}_dataloader.dataset.pipeline.{resize}.scale'] = (SIDE, SIDE)
     recipe = hold_settings(load_config('faster_rcnn_augfpn_mobilenetv2_quick', options), [], options)

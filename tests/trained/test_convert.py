@@ -18,7 +18,7 @@ def trained(name, folder):
     model = build(config)
     for key, parameter in model.named_parameters():
         if 'cls' in key:
-            parameter.data.normal_(0, 0.1)
+            parameter.data.normal_(0, 0.03 if 'cls_convs' in key else 0.1)
     torch.save(
         dict(state_dict=model.state_dict(), optimizer={}, meta=dict(dataset_meta=dict(classes=tuple('abc')))),
         folder / 'fpn.pth',
@@ -29,7 +29,7 @@ def trained(name, folder):
 @torch.no_grad()
 def detections(model, images, samples):
     found = [dict(sample.pred_instances.items()) for sample in model.eval().predict(images, deepcopy(samples))]
-    assert len(found[0]['scores'])
+    assert 0 < len(found[0]['scores']) == len(found[0]['scores'].unique()), 'equal scores come in any order'
     return [
         {key: value.float().mean((1, 2)) if key == 'masks' else value for key, value in one.items()} for one in found
     ]
