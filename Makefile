@@ -2,7 +2,7 @@ PYTHON ?= python3
 CONDA ?= micromamba
 PYTEST = OMP_NUM_THREADS=1 $(1)/bin/python -m pytest -q -n 2
 
-.PHONY: demo test test-compiled gpu-check gpu-tests gpu-timings lock
+.PHONY: demo test test-compiled gpu-check gpu-tests gpu-timings gpu-rehearsal lock
 
 demo: .venv/ready
 	.venv/bin/augfpn demo
@@ -21,6 +21,9 @@ test-compiled: .venv-compiled/ready
 # The baselines should have compiled mmcv. The timings start after the tests have ended, even if some failed.
 GPU_WORKERS ?= auto
 GPU_TABLES ?= work_dirs/gpu-check.md
+GPU_TESTS = tests/devices tests/ops
+GPU_TIMINGS = --amp --batch 2 8 --only pooling steps inference
+PRETEND = .venv/bin/python tests/devices/pretend.py
 NEEDS_GPU = $(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('This torch sees no CUDA device.')"
 
 gpu-check:
@@ -28,13 +31,16 @@ gpu-check:
 
 gpu-tests:
 	@$(NEEDS_GPU)
-	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q --tb=short -n $(GPU_WORKERS) --maxprocesses 12 --maxschedchunk 1 \
-		tests/devices tests/ops
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q --tb=short -n $(GPU_WORKERS) --maxprocesses 12 --maxschedchunk 1 $(GPU_TESTS)
 
 gpu-timings:
 	@$(NEEDS_GPU)
-	$(PYTHON) tools/benchmark.py --only pooling steps inference launches --amp --triton --batch 2 8 \
-		--fit-steps 200 --repeats 6 --out $(GPU_TABLES)
+	$(PYTHON) tools/benchmark.py $(GPU_TIMINGS) launches --triton --fit-steps 200 --repeats 6 --out $(GPU_TABLES)
+
+# gpu-check on the tests' pretend GPU, in miniature, without Triton and CUDA's profiler. Its times mean nothing.
+gpu-rehearsal: .venv/ready
+	$(PRETEND) pytest -q --tb=short -k 'not triton' $(GPU_TESTS)
+	$(PRETEND) tools.benchmark $(GPU_TIMINGS) --miniature --fit-steps 2 --repeats 1
 
 # --no-deps, because the lock has opencv-python-headless in place of opencv-python, which needs libGL.
 .venv/ready: requirements/lock.txt pyproject.toml setup.py

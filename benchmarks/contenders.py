@@ -1,12 +1,12 @@
 """The detectors that are timed against each other. Stock FPN comes first: it is the baseline."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from mmengine import Config
 
 from mmdet_augfpn.config import load_config, use_dataset
 from mmdet_augfpn.config.walking import sections
-from mmdet_augfpn.engine import with_amp
 
 from .plain import from_stock_parts
 
@@ -14,8 +14,11 @@ STOCK = 'Stock FPN'
 STOCK_CONFIGS = dict(r50='mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py')
 
 
-def contenders(model: str, data: Path, amp: bool, triton: bool) -> dict[str, Config]:
-    """The forms of the zoo's `faster_rcnn_augfpn_{model}`; with `triton`, also one that pools with that kernel."""
+def contenders(model: str, data: Path, triton: bool, others: Sequence[str] = ()) -> dict[str, Config]:
+    """The forms of the zoo's `faster_rcnn_augfpn_{model}`; with `triton`, also one that pools with that kernel.
+
+    `others` are further configs, by their paths or their names in the zoo.
+    """
     fpn, augfpn = load_config(f'faster_rcnn_fpn_{model}'), load_config(f'faster_rcnn_augfpn_{model}')
     stock = load_config(STOCK_CONFIGS[model]) if model in STOCK_CONFIGS else from_stock_parts(fpn)
     stock.model.backbone.init_cfg = fpn.model.backbone.init_cfg  # the same weights, from the same place
@@ -27,10 +30,8 @@ def contenders(model: str, data: Path, amp: bool, triton: bool) -> dict[str, Con
     }
     if triton:
         configs['AugFPN, Triton'] = _with_kernel(augfpn, triton=True)
-    for name, cfg in configs.items():
-        cfg = use_dataset(load_config(cfg, {'randomness.seed': 0}), data)
-        configs[name] = with_amp(cfg) if amp else cfg
-    return configs
+    configs |= {Path(name).stem: load_config(name) for name in others}
+    return {name: use_dataset(load_config(cfg, {'randomness.seed': 0}), data) for name, cfg in configs.items()}
 
 
 def _with_kernel(cfg: Config, triton: bool) -> Config:

@@ -36,7 +36,7 @@ def _train(cfg: Config, folder: Path) -> tuple[float, float]:
     """Seconds until the first step, and until the end."""
     config, work_dir = str(folder / 'epoch.py'), str(folder / 'run')
     cfg.dump(config)
-    command = [sys.executable, '-u', '-m', 'mmdet_augfpn', 'train', config, '--work-dir', work_dir]
+    command = [sys.executable, '-u', '-m', 'mmdet_augfpn', 'train', config, '--work-dir', work_dir, '--verbose']
     start, start_up = time.perf_counter(), float('nan')
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout or ():

@@ -1,6 +1,6 @@
 """All-level pooling against one stock RoIAlign a level."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -38,13 +38,14 @@ CASES = [
     Case(128, 256, 800, 1344, bins=7, ratio=0),
     Case(256, 64, 256, 320, bins=7, ratio=2),
 ]
+MINIATURE = Case(8, 4, 64, 96, bins=7, ratio=2)
 
 
-def run(repeats: int, triton: bool) -> str:
+def run(cases: Sequence[Case], repeats: int, triton: bool, title: str) -> str:
     """In float32. Each side gets its maps, and its gradients, in the memory layout that its model has."""
     kernels = {'Ours': False, 'Ours, Triton': True} if triton else {'Ours': False}
     rows = []
-    for case, backward in product(CASES, (False, True)):
+    for case, backward in product(cases, (False, True)):
         maps, rois = inputs(case)
         channels_last = [level.contiguous(memory_format=torch.channels_last) for level in maps]
         actions = dict(stock=_action(partial(stock, case, rois), maps, backward))
@@ -53,7 +54,7 @@ def run(repeats: int, triton: bool) -> str:
         times = medians(actions, 5 * repeats if device() == 'cuda' else repeats)
         label = f'{case}, {"forward and backward" if backward else "forward"}'
         rows.append([label, number(times['stock']), *(cell for name in kernels for cell in against_first(times, name))])
-    header = ['Pooling from 4 levels', f'{"mmcv" if device() == "cuda" else "torchvision"}, ms']
+    header = [title, f'{"mmcv" if device() == "cuda" else "torchvision"}, ms']
     return markdown_table([*header, *(cell for name in kernels for cell in (f'{name}, ms', 'Speed'))], rows)
 
 

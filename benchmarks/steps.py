@@ -1,14 +1,13 @@
 """Whole detectors: the time and the memory of a training step, and the time of inference."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import cycle
-from typing import Any
 
 import torch
 from mmengine import Config
 
-from mmdet_augfpn.engine import device
+from mmdet_augfpn.engine import device, with_amp
+from mmdet_augfpn.models.precision import keep_boxes_in_float32
 from mmdet_augfpn.tables import markdown_table
 
 from .contenders import STOCK
@@ -19,8 +18,13 @@ GPU_PASSES = 2  # over the batches, after the one that warms up
 
 
 def training(configs: dict[str, Config], weights: Weights, batch_size: int, count: int, amp: bool) -> str:
-    """`train_step`, from decoded images on the host to the optimiser's step, on `count` batches."""
+    """`train_step`, from decoded images on the host to the optimiser's step, on `count` batches.
+
+    With `amp` every contender uses it, and stock FPN runs in float32 as well.
+    """
     data, on_gpu = batches(configs[STOCK], 'train', batch_size, count), device() == 'cuda'
+    if amp:
+        configs = {STOCK: configs[STOCK]} | {_under_amp(name): with_amp(cfg) for name, cfg in configs.items()}
     steps, peaks = {}, {}
     for name, cfg in configs.items():
         other_models = 0
@@ -29,31 +33,43 @@ def training(configs: dict[str, Config], weights: Weights, batch_size: int, coun
             torch.cuda.reset_peak_memory_stats()
         steps[name] = training_step(cfg, weights)
         _warm_up(steps[name], data)
-        peaks[name] = [number((torch.cuda.max_memory_allocated() - other_models) / 2**20)] if on_gpu else []
-    times = _take_turns(steps, data)
-    header = [f'Training step, batch {batch_size}, {_precision(amp)}', 'ms', 'Speed', *(['Peak MiB'] if on_gpu else [])]
-    return markdown_table(header, [[name, *against_first(times, name), *peaks[name]] for name in configs])
+        if on_gpu:
+            peaks[name] = number((torch.cuda.max_memory_allocated() - other_models) / 2**20)
+    return _table(f'Training step, batch {batch_size}', _take_turns(steps, data), peaks)
 
 
 def inference(configs: dict[str, Config], weights: Weights, batch_size: int, count: int, amp: bool) -> str:
-    """`test_step`, from decoded images on the host to the detections; with `amp`, in both precisions."""
+    """`test_step`, from decoded images on the host to the detections; with `amp`, also as `detect --amp` runs it."""
     data = batches(configs[STOCK], 'test', batch_size, count)
-    models = {name: build_detector(cfg, weights).eval() for name, cfg in configs.items()}
-    header, rows = [f'Inference, batch {batch_size}'], {name: [name] for name in configs}
-    for mixed in (False, True) if amp else (False,):
-        steps: dict[str, Callable] = {name: partial(_detect, model, mixed) for name, model in models.items()}
-        for step in steps.values():
-            _warm_up(step, data)
-        times = _take_turns(steps, data)
-        header += [f'{_precision(mixed)}, ms', 'Speed']
-        for name, row in rows.items():
-            row += against_first(times, name)
-    return markdown_table(header, rows.values())
+    steps = {name: _detecting(cfg, weights, amp=False) for name, cfg in configs.items()}
+    if amp:
+        steps |= {_under_amp(name): _detecting(cfg, weights, amp=True) for name, cfg in configs.items()}
+    for step in steps.values():
+        _warm_up(step, data)
+    return _table(f'Inference, batch {batch_size}', _take_turns(steps, data), peaks={})
 
 
-def _detect(model: Any, amp: bool, batch: dict) -> None:
-    with torch.no_grad(), torch.autocast(device(), enabled=amp):
-        model.test_step(batch)
+def _detecting(cfg: Config, weights: Weights, amp: bool) -> Callable:
+    model = build_detector(cfg, weights).eval()
+    if amp:
+        keep_boxes_in_float32(model)
+
+    def detect(batch: dict) -> None:
+        with torch.no_grad(), torch.autocast(device(), enabled=amp):
+            model.test_step(batch)
+
+    return detect
+
+
+def _table(title: str, times: dict[str, float], peaks: dict[str, str]) -> str:
+    """Speeds are against the first row, stock FPN in float32, and against it under AMP if that was timed."""
+    columns = {'Speed': {name: against_first(times, name)[1] for name in times}}
+    if stock_amp := times.get(_under_amp(STOCK)):
+        columns['Against stock AMP'] = {name: f'{stock_amp / time:.2f}x' for name, time in times.items()}
+    if peaks:
+        columns['Peak MiB'] = peaks
+    rows = [[name, number(time), *(column[name] for column in columns.values())] for name, time in times.items()]
+    return markdown_table([title, 'ms', *columns], rows)
 
 
 def _warm_up(step: Callable, data: list[dict]) -> None:
@@ -72,7 +88,5 @@ def _take_turns(steps: dict[str, Callable], data: list[dict]) -> dict[str, float
     return medians({name: on_next_batch(step) for name, step in steps.items()}, passes * len(data), warm_up=0)
 
 
-def _precision(amp: bool) -> str:
-    if not amp:
-        return 'float32'
-    return 'float16 AMP' if device() == 'cuda' else 'bfloat16 AMP'
+def _under_amp(name: str) -> str:
+    return f'{name}, {"float16" if device() == "cuda" else "bfloat16"} AMP'

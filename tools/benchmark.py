@@ -8,6 +8,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # benchmarks/ is not installed
@@ -18,9 +19,10 @@ from mmengine.registry import init_default_scope
 
 from benchmarks import cross_grid, epochs, label_files, launches, pooling, steps, workload
 from benchmarks.contenders import STOCK, contenders
+from benchmarks.miniature import miniature
 from benchmarks.scenes import write_scenes
 from benchmarks.timing import machine
-from mmdet_augfpn.engine import read_checkpoint
+from mmdet_augfpn.engine import device, read_checkpoint, with_amp
 from mmdet_augfpn.engine.cpu import reuse_freed_memory
 
 ON_ANY_DEVICE = ('pooling', 'cross-grid', 'data', 'labels', 'steps', 'inference', 'epochs')
@@ -39,9 +41,11 @@ def parse_args() -> Namespace:
     parser.add_argument('--inference-batch', type=int, nargs='+', default=[1])
     parser.add_argument('--epoch-images', type=int, help='limit an epoch to this many images')
     parser.add_argument('--repeats', type=int, default=5, help='for detectors, the number of different batches')
-    parser.add_argument('--amp', action='store_true', help='mixed precision')
+    parser.add_argument('--amp', action='store_true', help='mixed precision, beside stock FPN in float32')
+    parser.add_argument('--also', nargs='+', default=[], metavar='CONFIG', help='further detectors to time')
     parser.add_argument('--triton', action='store_true', help='also time ours with the Triton kernel')
     parser.add_argument('--default-malloc', action='store_true', help='leave glibc as it is, for both sides')
+    parser.add_argument('--miniature', action='store_true', help='tiny sizes, to try the benchmark itself')
     parser.add_argument('--out', type=Path, help='also write the tables to this file')
     return parser.parse_args()
 
@@ -49,8 +53,14 @@ def parse_args() -> Namespace:
 def report(args: Namespace, scratch: Path) -> Iterator[str]:
     """Paragraphs and tables, each as soon as it is measured."""
     yield f'{machine()}\n'
-    if 'pooling' in args.only:
-        yield pooling.run(args.repeats, args.triton)
+    cases = [pooling.MINIATURE] if args.miniature else pooling.CASES
+    time_pooling = partial(pooling.run, cases, args.repeats, args.triton)
+    if 'pooling' in args.only:  # first, since glibc cannot be set back
+        yield time_pooling('Pooling from 4 levels' + (', default allocator' if device() == 'cpu' else ''))
+    if not args.default_malloc:
+        reuse_freed_memory()
+        if 'pooling' in args.only and device() == 'cpu':
+            yield time_pooling("Pooling from 4 levels, our commands' allocator")
     if 'cross-grid' in args.only:
         yield cross_grid.run(args.repeats)
     if 'labels' in args.only:
@@ -63,12 +73,16 @@ def report(args: Namespace, scratch: Path) -> Iterator[str]:
         if not args.data:
             train = max(2 * workload.FIT_BATCHES, args.repeats * max(args.batch))
             write_scenes(scratch, train, val=args.repeats * max(args.inference_batch))
-        yield from detectors(args, contenders(args.model, args.data or scratch, args.amp, args.triton))
+        configs = contenders(args.model, args.data or scratch, args.triton, args.also)
+        yield from detectors(
+            args, {name: miniature(cfg) for name, cfg in configs.items()} if args.miniature else configs
+        )
 
 
 def detectors(args: Namespace, configs: dict[str, Config]) -> Iterator[str]:
+    as_trained = {name: with_amp(cfg) for name, cfg in configs.items()} if args.amp else configs
     if 'epochs' in args.only:
-        yield from (epochs.run(configs, size, args.epoch_images) for size in args.batch)
+        yield from (epochs.run(as_trained, size, args.epoch_images) for size in args.batch)
     if USE_WEIGHTS.isdisjoint(args.only):
         return
     weights, origin = shared_weights(args, configs[STOCK])
@@ -79,7 +93,7 @@ def detectors(args: Namespace, configs: dict[str, Config]) -> Iterator[str]:
     if 'inference' in args.only:
         yield from (steps.inference(configs, weights, size, args.repeats, args.amp) for size in args.inference_batch)
     if 'launches' in args.only:
-        yield launches.run(configs, weights, args.batch)
+        yield launches.run(as_trained, weights, args.batch)
 
 
 def shared_weights(args: Namespace, stock: Config) -> tuple[workload.Weights, str]:
@@ -95,8 +109,6 @@ def main() -> None:
     args, terminal = parse_args(), sys.stdout
     warnings.simplefilter('ignore')
     init_default_scope('mmdet')
-    if not args.default_malloc:
-        reuse_freed_memory()
     if args.out:
         args.out.parent.mkdir(parents=True, exist_ok=True)
     parts = []

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import FASTER, close, tiny
+from torch.nn.modules.module import register_module_forward_hook
 
 from benchmarks import pooling, steps, timing, workload
 from benchmarks.contenders import STOCK, contenders
@@ -36,7 +37,7 @@ def test_both_sides_pool_the_same():
 
 
 def test_the_baseline_is_mmdetections_own_model(shapes):
-    configs = contenders('r50', shapes, amp=False, triton=True)
+    configs = contenders('r50', shapes, triton=True)
     expected = use_dataset(load_config(FASTER), shapes).model
     expected.backbone.init_cfg = configs['AugFPN'].model.backbone.init_cfg
     assert next(iter(configs)) == STOCK and configs[STOCK].model == expected
@@ -69,8 +70,20 @@ def test_every_contender_keeps_the_fitted_weights_while_it_is_timed(configs):
         close(step.func.__self__.state_dict()[name].cpu(), weights[name], 0)
 
 
-@pytest.mark.parametrize('measure', [steps.training, steps.inference])
-def test_a_table_has_a_row_for_each_contender(measure, configs):
-    header, _, stock, ours = (line.split(' | ') for line in measure(configs, None, 2, 1, amp=False).splitlines())
-    assert len(header) == len(stock) == len(ours)
-    assert (stock[0], ours[0]) == (f'| {STOCK}', '| AugFPN') and stock[2].startswith('1.00x')
+@pytest.mark.parametrize('measure, rows_in_float32', [(steps.training, 1), (steps.inference, 2)])
+def test_under_amp_a_table_has_both_baselines(measure, rows_in_float32, configs, monkeypatch):
+    def take_turns(contenders, data):
+        for name, step in contenders.items():
+            with register_module_forward_hook(lambda layer, _, output: seen.add(getattr(output, 'dtype', None))):
+                seen.clear()
+                step(data[0])
+            assert bool(seen & {torch.float16, torch.bfloat16}) == name.endswith('AMP')
+        return {name: 120 / (1 + row) for row, name in enumerate(contenders)}
+
+    seen = set()
+    monkeypatch.setattr(steps, '_warm_up', lambda step, data: None)
+    monkeypatch.setattr(steps, '_take_turns', take_turns)
+    header, _, *rows = (line.strip('| ').split(' | ') for line in measure(configs, None, 1, 1, amp=True).splitlines())
+    assert header[1:4] == ['ms', 'Speed', 'Against stock AMP'] and len(rows) == rows_in_float32 + 2
+    assert rows[0][:3] == [STOCK, '120', '1.00x'] and rows[-2][0].startswith(STOCK) and rows[-2][3] == '1.00x'
+    assert rows[-1][0].startswith('AugFPN') and rows[-1][2] == f'{len(rows)}.00x'
