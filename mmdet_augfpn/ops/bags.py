@@ -20,7 +20,7 @@ LARGE = 2**22
 PIECE = 2**20
 """Values that are pooled at a time from a large pyramid, so that they are still in the cache when they are copied."""
 STRIP = 64
-"""Cells."""
+"""The width, in cells, of the strips in which a large map is walked."""
 
 
 class Taps(NamedTuple):
@@ -93,8 +93,8 @@ class TapMatrix:
     def _readers_of(self, level: int) -> tuple[Tensor, Tensor]:
         """The r and k that read `level`, down one strip of the map after another: neighbours share cached rows."""
         count, height, width, depth = self.bins
-        levels = torch.arange(depth).expand(count, -1) if self.levels is None else self.levels % len(self.rows_by_level)
-        rois, k = (levels == level).nonzero(as_tuple=True)
+        levels = count_up(depth, self.taps.y).expand(count, -1) if self.levels is None else self.levels
+        rois, k = (levels % len(self.rows_by_level) == level).nonzero(as_tuple=True)
         middle_line, middle_column = self.taps.y[rois, height // 2, k, 0], self.taps.x[rois, width // 2, k, 0]
         order = (middle_column.long() // STRIP * sum(self.rows_by_level) + middle_line).argsort()
         return rois[order], k[order]
@@ -104,7 +104,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: TapMatrix, *levels: Tensor) -> Tensor:
         ctx.matrix = matrix
-        return matrix.times(levels)
+        return matrix.times(levels).detach()  # autograd would refuse a change in place to a view that is made here
 
     @staticmethod
     @once_differentiable

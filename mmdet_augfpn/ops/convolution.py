@@ -112,6 +112,7 @@ class _Winograd(torch.autograd.Function):
         return out
 
     @staticmethod
+    @torch.autocast('cpu', enabled=False)  # the transforms need all of float32's digits
     def backward(ctx: Any, grad: Tensor) -> tuple:
         x, weight = ctx.saved_tensors
         needs_x, needs_weight, needs_bias = ctx.needs_input_grad

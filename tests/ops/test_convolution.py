@@ -41,6 +41,9 @@ def test_float32_rounds_little():
     y = conv2d_by_products(*tensors, padding=1)
     assert is_ours(y) and y.is_contiguous(memory_format=torch.channels_last)
     close(y.double(), F.conv2d(*(tensor.double() for tensor in tensors), padding=1), 2e-5)
+    with torch.autocast('cpu', torch.bfloat16):
+        ours = torch.autograd.grad(y, tensors, y.detach())
+    close(ours, torch.autograd.grad(F.conv2d(*tensors, padding=1), tensors, y.detach()), 1e-3)
 
 
 @pytest.mark.parametrize('kernel', [1, 3])

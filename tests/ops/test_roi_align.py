@@ -106,7 +106,7 @@ def test_a_huge_roi_costs_no_more_taps_than_the_map_has_cells(side):
 def test_a_large_pyramid_is_pooled_in_pieces_with_the_same_result(ratio, dtype, count, choose, monkeypatch):
     def results():
         pooled = pyramid_roi_align(maps, rois[:count], (3, 2), STRIDES, sampling_ratio=ratio, levels=levels)
-        return pooled, torch.autograd.grad(pooled.sin().sum(), maps)
+        return pooled.mul_(2), torch.autograd.grad(pooled.sin().sum(), maps)
 
     (maps, rois), levels = inputs(dtype), torch.randint(4, (count, 2)) if choose else None
     whole = results()
