@@ -38,7 +38,7 @@ def weights_cast_together(module: nn.Module, x: Tensor) -> AbstractContextManage
         return nullcontext()
     layers = (layer for layer in module.modules() if isinstance(layer, nn.Conv2d))
     parameters = [p for layer in layers for p in (layer.weight, layer.bias) if p is not None]
-    cast = {}
+    cast: dict[int, Tensor] = {}
     for stack in grouped(parameters, lambda p: (p.shape[1:], p.dtype, p.requires_grad)):
         dtype = autocast_dtype(stack[0])
         if len(stack) > 1 and dtype != stack[0].dtype:

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 from torch.overrides import TorchFunctionMode
 
 from . import winograd
@@ -120,7 +121,7 @@ class _Winograd(torch.autograd.Function):
         grad_x = _Winograd.apply(grad, weight.flip(2, 3).transpose(0, 1), None) if needs_x else None
         grad_weight = None
         if needs_weight and torch.is_grad_enabled():  # it will be differentiated again
-            grad_weight = torch.nn.grad.conv2d_weight(x, weight.shape, grad, padding=1)
+            grad_weight = conv2d_weight(x, weight.shape, grad, padding=1)
         elif needs_weight:
             grad_weight = winograd.weight_gradient(_pixels(x), _pixels(grad))
         return grad_x, grad_weight, _rows(grad).sum(0) if needs_bias else None

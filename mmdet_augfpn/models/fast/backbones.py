@@ -39,6 +39,13 @@ class _FoldingBackbone(nn.Module):
 class FastResNet(_FoldingBackbone, ResNet):
     """`ResNet`. With `dcn`, `plugins`, `conv_cfg`, `with_cp` or a hook on a layer, it runs the stock code."""
 
+    stem: nn.Module
+    conv1: nn.Module
+    norm1: nn.Module
+    relu: nn.Module
+    maxpool: nn.Module
+    res_layers: list[str]
+
     def may_fold(self, x: object) -> bool:
         return not self.plugins and super().may_fold(x)
 
@@ -55,6 +62,9 @@ class FastResNeXt(FastResNet, ResNeXt):
 @MODELS.register_module()
 class FastMobileNetV2(_FoldingBackbone, MobileNetV2):
     """`MobileNetV2`. With `conv_cfg`, `with_cp` or a hook on a layer, it runs the stock code."""
+
+    conv1: nn.Module
+    layers: list[str]
 
     def _stem_and_stage_names(self) -> tuple[list[nn.Module], list[str]]:
         return [self.conv1], self.layers
