@@ -16,7 +16,7 @@ class BuildWithPth(build_py):
 setup(
     packages=[*find_packages(include=['mmdet_augfpn*']), 'mmdet_augfpn.zoo'],
     package_dir={'mmdet_augfpn.zoo': 'configs'},
-    package_data={'mmdet_augfpn.zoo': ['*.md', '*.yml'], 'mmdet_augfpn.report': ['*.html', '*.css']},
+    package_data={'mmdet_augfpn.zoo': ['*.md', '*.yml', 'earlier/*.py'], 'mmdet_augfpn.report': ['*.html', '*.css']},
     py_modules=['mmdet_augfpn_boot'],
     cmdclass={'build_py': BuildWithPth},
 )

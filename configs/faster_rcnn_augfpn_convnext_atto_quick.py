@@ -1,5 +1,6 @@
 # What `--backbone timm/convnext_atto` makes of its base. It needs the extra `timm`.
 _base_ = 'faster_rcnn_augfpn_mobilenetv2_quick.py'
+earlier_recipe = None
 
 model = dict(
     backbone=dict(

@@ -1,4 +1,5 @@
 _base_ = 'faster_rcnn_fpn_mobilenetv2_quick.py'
+earlier_recipe = 'faster_rcnn_augfpn_mobilenetv2_quick'
 
 model = dict(
     neck=dict(type='AugFPN', start_as_fpn=True),

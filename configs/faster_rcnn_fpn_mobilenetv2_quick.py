@@ -1,5 +1,6 @@
 # The small-data recipe for a laptop CPU: narrow heads, small crops, a cross-grid RPN and Muon. See docs/recipes.md.
 _base_ = 'faster_rcnn_fpn_mobilenetv2.py'
+earlier_recipe = 'faster_rcnn_fpn_mobilenetv2_quick'  # in earlier/, for the runs that began under it
 
 # With --data, these settings are chosen from the images and boxes. One that you give another value stays yours.
 fitted = dict(

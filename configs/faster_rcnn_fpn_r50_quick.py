@@ -1,5 +1,6 @@
 # The small-data recipe for a GPU: that of the laptop, with ResNet-50, wider heads and larger pictures.
 _base_ = 'faster_rcnn_fpn_mobilenetv2_quick.py'
+earlier_recipe = None
 
 fit_to_data = dict(object_size=64, input_range=(512, 1024), least_proposals=300, epochs_for_100_images=100)
 

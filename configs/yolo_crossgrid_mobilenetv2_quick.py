@@ -1,5 +1,6 @@
 # For a few hundred images on a laptop CPU. `augfpn anchors` tells whether the anchors suit yours.
 _base_ = 'yolo_crossgrid_mobilenetv2.py'
+earlier_recipe = 'yolo_crossgrid_mobilenetv2_quick'  # in earlier/, for the runs that began under it
 
 model = dict(backbone=dict(frozen_stages=3, norm_eval=True))
 find_unused_parameters = True  # MobileNetV2 freezes its stages only after MMEngine has wrapped it for several ranks

@@ -3,10 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mmengine import Config
+
 from ..config import load_config, swap_with_report
+from ..config.earlier_recipes import has_earlier_recipe, on_the_recipe_of
 from ..engine import device, train
 from ..engine.ending import ending
 from ..engine.progress import progress_hooks
+from ..engine.starting import starting_checkpoint
 from ..engine.training import Origin
 from .common import add_backbone, add_config, add_run, begin_run, with_chosen_backbone
 from .sizing import add_sizing, keys_set, sized_on_data
@@ -27,12 +31,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     begin_run(args)
     options = args.cfg_options or {}
-    as_written = with_chosen_backbone(args.config or _default_recipe(args), args)
+    as_written = with_chosen_backbone(_on_its_recipe(load_config(args.config or _default_recipe(args)), args), args)
     cfg = load_config(as_written, options)
     if args.augfpn:
         cfg, report = swap_with_report(cfg)
         print(*report.lines, sep='\n')
-        cfg.work_dir, cfg.resume = f'work_dirs/{Path(cfg.filename).stem}_augfpn', options.get('resume', False)
+        cfg.work_dir, cfg.resume = _folder_of_a_swap(cfg), options.get('resume', False)
     cfg.launcher = args.launcher
     cfg = sized_on_data(cfg, args)
     with progress_hooks() as hooks:
@@ -46,6 +50,25 @@ def run(args: Namespace) -> None:
         )
     if runner.rank == 0:
         print(ending(runner))
+
+
+def _folder_of_a_swap(cfg: Config) -> str:
+    return f'work_dirs/{Path(cfg.filename).stem}_augfpn'
+
+
+def _on_its_recipe(as_written: Config, args: Namespace) -> Config:
+    """A run that goes on from an earlier form of a quick recipe stays with that form."""
+    if not as_written.get('earlier_recipe'):
+        return as_written
+    top_level = {key: value for key, value in (args.cfg_options or {}).items() if '.' not in key}
+    cfg = load_config(as_written, dict(work_dir=_folder_of_a_swap(as_written)) if args.augfpn else {})
+    cfg.merge_from_dict(top_level)
+    resume = True if args.resume == 'auto' else args.resume or False
+    start = starting_checkpoint(cfg, args.work_dir or top_level.get('work_dir'), resume, args.data)
+    if not start or not has_earlier_recipe(start.config):
+        return as_written
+    print(f'{start.name} was trained under an earlier form of this recipe, which this run keeps.', flush=True)
+    return on_the_recipe_of(as_written, start.config)
 
 
 def _default_recipe(args: Namespace) -> str:

@@ -38,6 +38,9 @@ KEYS = dict(
 )
 """Where each setting stands in a config, in the order in which they are chosen. The first key leads the others."""
 
+BOUND_TO_WEIGHTS = ('input_size', 'anchor_ratios', 'anchor_scales', 'size_rule')
+"""With another value, trained weights detect something else."""
+
 
 def fit_recipe(cfg: Config, annotations: str) -> list[str]:
     """Fits `cfg`, in place, to a canonical training file. Returns a line for each setting that it has."""

@@ -26,8 +26,7 @@ def take_place(cfg: Config, work_dir: str | Path | None, resume: bool | str, loc
         work_dir: The folder that the user named. Without it, the config's or the default, or a sibling of that.
         resume: True for the latest checkpoint of the run meant, or the path of one.
     """
-    default = cfg.get('work_dir') or Path('work_dirs', Path(cfg.filename or 'run').stem)
-    folder = RunFolder.of(cfg, work_dir or default)
+    folder = RunFolder.of(cfg, work_dir or default_folder(cfg))
     if isinstance(resume, str):
         own = folder if work_dir else RunFolder.of(cfg, Path(resume).parent)
         if _is_latest(resume, own) and (work_dir or _holds_this_run(own, cfg)):
@@ -41,6 +40,10 @@ def take_place(cfg: Config, work_dir: str | Path | None, resume: bool | str, loc
         return Place(meant, str(latest) if latest else None)
     folder = _claim(folder, locks) if work_dir else _claim_first_free(folder, locks)
     return Place(folder, resume if isinstance(resume, str) else None)
+
+
+def default_folder(cfg: Config) -> str | Path:
+    return cfg.get('work_dir') or Path('work_dirs', Path(cfg.filename or 'run').stem)
 
 
 def _is_latest(checkpoint: str, folder: RunFolder) -> bool:

@@ -8,7 +8,9 @@ from typing import Any
 from mmengine import Config
 
 from ..config import PARTS, load_config, write_override
+from ..config.earlier_recipes import on_the_recipe_of
 from ..config.finding import is_ready_made
+from ..config.fitting import BOUND_TO_WEIGHTS, hold_settings
 from ..config.registered import own_types
 from ..config.swap import swap_with_report
 from ..config.swap_report import Report
@@ -55,12 +57,12 @@ def fine_tuning_config(config: str | Path, source: Checkpoint, options: dict | N
         cfg = load_config(_recipe_around(cfg, config, source), options)
         model.train_cfg = model.get('train_cfg') or cfg.model.get('train_cfg')
     cfg.model, cfg.load_from = model, source.name
-    return cfg
+    return hold_settings(cfg, BOUND_TO_WEIGHTS)
 
 
 def _recipe_around(own: Config, zoo_name: str | Path, checkpoint: Checkpoint) -> Config:
     """The zoo's way to train, on the checkpoint's data and at its input size."""
-    recipe = load_config(zoo_name)
+    recipe = on_the_recipe_of(load_config(zoo_name), checkpoint.config)
     recipe.update({key: own[key] for key in ('test_dataloader', 'test_evaluator') if key in own})
     with suppress(NeedsConfig):
         recipe.update(stored_sections(checkpoint, 'train_dataloader', 'val_dataloader', 'val_evaluator'))

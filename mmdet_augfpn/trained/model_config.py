@@ -8,6 +8,7 @@ from mmengine import Config
 
 from ..config import load_config, swap_in_augfpn
 from ..config.dataset import CLASS_COUNTS, set_num_classes
+from ..config.earlier_recipes import on_the_recipe_of
 from ..config.finding import is_ready_made
 from ..config.fitting import with_fit_of
 from ..config.inference_settings import keep_trained_test_settings
@@ -46,7 +47,8 @@ def config_for(
     if config is None:
         cfg = stored_config(checkpoint, needs_data)
     elif (cfg := _in_place_of(config, checkpoint, needs_data)) is None:
-        cfg = with_fit_of(swap_in_augfpn(config) if swap else load_config(config), stored)
+        cfg = on_the_recipe_of(load_config(config), stored)
+        cfg = with_fit_of(swap_in_augfpn(cfg) if swap else cfg, stored)
         keep_trained_test_settings(cfg, checkpoint.stamp.get('written', ''), stored)
     in_the_file = _declared_classes(cfg)
     counts = [found.stored for found in contradictions(cfg, stored) if found.key.rpartition('.')[2] in CLASS_COUNTS]

@@ -1,0 +1,4 @@
+# The cross-grid recipe under YOLOv3's rule: one anchor, in one cell.
+_base_ = 'yolo_crossgrid_mobilenetv2_quick.py'
+
+model = dict(train_cfg=dict(assigner=dict(num_cells=1, anchor_match='best_iou')))

@@ -1,0 +1,42 @@
+"""Keeps what was trained under an earlier form of a quick recipe on that form.
+
+A user's config extends a recipe by its name, so a change to the recipe changes what that config says. Beside a
+checkpoint from before the change, the user's own settings are laid over the earlier form, in the zoo's `earlier/`.
+"""
+
+from typing import Any
+
+from mmengine import Config
+
+from .finding import ZOO, load_config, zoo_config
+from .walking import differing_keys
+
+_ABSENT = object()
+
+
+def has_earlier_recipe(stored: dict | None) -> bool:
+    """Whether a checkpoint's config extends one of the earlier forms. Every quick recipe has an `in_process`."""
+    return stored is not None and 'in_process' in stored and 'earlier_recipe' not in stored
+
+
+def on_the_recipe_of(cfg: Config, stored: dict | None) -> Config:
+    """`cfg`, before any option or data has changed it, as it read when the run with the config `stored` began."""
+    name = cfg.get('earlier_recipe')
+    if not name or not has_earlier_recipe(stored):
+        return cfg
+    today, earlier = (load_config(path).to_dict() for path in (zoo_config(name), ZOO / 'earlier' / f'{name}.py'))
+    return load_config(Config(_merged(cfg.to_dict(), today, earlier), filename=cfg.filename))
+
+
+def _merged(given: Any, today: Any, earlier: Any) -> Any:
+    """`earlier`, with whatever sets `given` apart from `today`."""
+    if not differing_keys(given, today):
+        return earlier
+    trees = given, today, earlier
+    if all(isinstance(tree, dict) for tree in trees):
+        merged = {key: _merged(*(tree.get(key, _ABSENT) for tree in trees)) for key in earlier | given}
+        return {key: value for key, value in merged.items() if value is not _ABSENT}
+    if all(isinstance(tree, list) for tree in trees) and len(given) == len(today) == len(earlier):
+        are_steps = all(isinstance(step, dict) for step in given)
+        return list(map(_merged, *trees)) if are_steps else given
+    return given
