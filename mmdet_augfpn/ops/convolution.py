@@ -1,12 +1,14 @@
 """Convolves channels-last float32 maps by matrix products, on the CPUs where that beats torch's own choice.
 
-With AVX2 alone, oneDNN has no kernel of its own for a channels-last weight gradient, and MKL's products run at the
-core's peak. With AVX-512 it is oneDNN that is ahead, so there, as on a GPU and in half precision, torch chooses.
+That is where MKL's products run at the core's peak: with AVX2 alone, and with Intel's AVX-512. On AMD, MKL leaves
+AVX-512 out and oneDNN does not. So there, as on a GPU and in half precision, torch chooses.
 """
 
+import platform
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,7 +21,7 @@ from . import winograd
 from .autocast import autocast_dtype
 from .tracing import is_being_traced
 
-FEWEST_CHANNELS = 64
+FEWEST_CHANNELS, FEWEST_CHANNELS_WITH_AVX512 = 64, 128
 FEWEST_TILES, FEWEST_TILES_IN_TRAINING = 100, 32
 """Below these, Winograd's transforms cost more than they save."""
 
@@ -30,7 +32,7 @@ def prefers_products(x: Tensor) -> bool:
     """Whether matrix products are the faster way to convolve `x`."""
     if is_being_traced() or x.device.type != 'cpu' or x.dtype != torch.float32:
         return False
-    return _has_mkl_and_only_avx2() and autocast_dtype(x) == x.dtype
+    return _has_mkl_at_full_speed() and autocast_dtype(x) == x.dtype
 
 
 def faster_convolutions(x: Tensor) -> AbstractContextManager:
@@ -62,8 +64,25 @@ def conv2d_by_products(
 
 
 @cache
-def _has_mkl_and_only_avx2() -> bool:
-    return torch.backends.mkl.is_available() and torch.backends.cpu.get_cpu_capability() == 'AVX2'
+def _has_mkl_at_full_speed() -> bool:
+    has_only_avx2 = torch.backends.cpu.get_cpu_capability() == 'AVX2'
+    return torch.backends.mkl.is_available() and (has_only_avx2 or (_has_avx512() and _is_intel()))
+
+
+def _has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == 'AVX512'
+
+
+def _is_intel() -> bool:
+    try:
+        description = Path('/proc/cpuinfo').read_text()
+    except OSError:  # not Linux
+        description = platform.processor()
+    return 'GenuineIntel' in description
+
+
+def _suits_onednn(x: Tensor) -> bool:
+    return x.dtype == torch.float32 and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
 
 
 def _is_channels_last(x: Tensor) -> bool:
@@ -73,7 +92,8 @@ def _is_channels_last(x: Tensor) -> bool:
 def _repays_the_transforms(x: Tensor, weight: Tensor) -> bool:
     is_trained = weight.requires_grad and torch.is_grad_enabled()
     fewest_tiles = FEWEST_TILES_IN_TRAINING if is_trained else FEWEST_TILES
-    return min(weight.shape[:2]) >= FEWEST_CHANNELS and winograd.count_tiles(len(x), *x.shape[2:]) >= fewest_tiles
+    fewest_channels = FEWEST_CHANNELS_WITH_AVX512 if _has_avx512() else FEWEST_CHANNELS
+    return min(weight.shape[:2]) >= fewest_channels and winograd.count_tiles(len(x), *x.shape[2:]) >= fewest_tiles
 
 
 class _ByProducts(TorchFunctionMode):
@@ -87,6 +107,9 @@ class _Pointwise(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
+        if _has_avx512() and _suits_onednn(x):
+            # It adds the bias in the same pass. `F.conv2d` would pass it over when there is one thread.
+            return torch.mkldnn_convolution(x, weight, bias, padding=(0, 0), stride=(1, 1), dilation=(1, 1), groups=1)
         out = _empty_map(x, len(weight))
         rows = torch.mm(_rows(x), weight.flatten(1).T, out=_rows(out))
         if bias is not None:
