@@ -10,6 +10,7 @@ from commands import NO_VALIDATION, detected, train
 from exports import small_config
 from helpers import RETINA, batch, close, idle_parameters, tiny, total
 from mmdet.registry import MODELS
+from mmengine import Config
 from safetensors.torch import save_file
 from torch.nn.functional import avg_pool2d
 
@@ -121,3 +122,14 @@ def test_a_missing_timm_gets_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, 'timm', None)
     with pytest.raises(ValueError, match=r'pip install "mmdet-augfpn\[timm\]"'):
         TimmBackbone('test_resnet')
+
+
+def test_a_grey_model_of_one_level_with_rules_for_its_old_layers():
+    backbone = dict(type='ResNet', depth=18, base_channels=2, in_channels=1, out_indices=(2,), norm_eval=False)
+    model = dict(backbone=backbone, neck=dict(type='DilatedEncoder', in_channels=8))
+    wrapper = dict(constructor='LearningRateDecayOptimizerConstructor', paramwise_cfg=dict(decay_rate=0.9))
+    cfg = with_backbone(Config(dict(model=model, optim_wrapper=wrapper)), 'timm/test_resnet')
+    assert (cfg.model.backbone.in_channels, cfg.model.backbone.strides) == (1, (16,))
+    assert [cfg.model.neck.in_channels] == MODELS.build(cfg.model.backbone).out_channels
+    assert cfg.model.data_preprocessor == dict(type='DetDataPreprocessor', pad_size_divisor=16)
+    assert cfg.optim_wrapper == dict(paramwise_cfg={}) and cfg.custom_imports.imports == ['mmdet_augfpn']

@@ -1,4 +1,4 @@
-from mmdet_augfpn.config.walking import drop_pretrained_weights, leaves
+from mmdet_augfpn.config.walking import drop_pretrained_weights, leaves, value_at
 
 
 def test_leaves_go_into_lists_of_sections_only():
@@ -12,3 +12,8 @@ def test_every_way_to_name_pretrained_weights_is_dropped():
     drop_pretrained_weights(model)
     nothing = dict(a=dict(init_cfg=None), b=dict(pretrained=False, checkpoint_path=''), c=dict(pretrained=None))
     assert model == nothing | dict(d=dict(init_cfg=dict(type='Xavier')), teacher_ckpt=None)
+
+
+def test_a_dotted_key_names_a_value_or_nothing():
+    cfg = dict(a=[dict(b=3), 4])
+    assert [value_at(cfg, key) for key in ('a.0.b', 'a.1', 'a.2', 'a.b', 'a.1.b', 'c.d')] == [3, 4, *[None] * 4]

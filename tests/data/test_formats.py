@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import shutil
 from functools import partial
 
@@ -346,3 +347,19 @@ def test_labelme_shapes(tmp_path):
 def test_polygon_rows_are_masks(tmp_path):
     objects, _ = first_objects(YOLO(tmp_path, text=partial(yolo, polygons=True)))
     assert objects[0]['segmentation'] == [[4, 6, 34, 6, 34, 26, 4, 26]]
+
+
+def test_the_summary_counts_what_was_passed_over(tmp_path):
+    def remarks(root):
+        return set(re.findall(r'train: (\d+ (?:label files|images (?:without a|in folders)) \w+)', summary(root)))
+
+    def summary(root):
+        return prepare(root, DataOptions()).summary
+
+    assert remarks(SAME['litter'](tmp_path / 'a')) >= {'1 label files without'}
+    unlabelled = dict.fromkeys(['train/x.jpg', 'train/y.jpg', 'train/more/z.jpg'], 0)
+    assert remarks(LABELIMG(tmp_path / 'b', unlabelled)) == {'2 images without a label', '1 images in folders without'}
+    assert remarks(LABELIMG(tmp_path / 'c')) == set()
+    assert 'names gone/val, which is not there' in summary(
+        YOLO(tmp_path / 'd', {'data.yaml': f'train: images/train\nval: gone/val\n{NAMES}'})
+    )

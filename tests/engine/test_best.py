@@ -1,7 +1,9 @@
 import json
 import shlex
 import shutil
+from math import nan
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -126,3 +128,22 @@ def test_the_threshold_goes_through_export_and_upgrade_and_the_next_command_runs
     assert {read_checkpoint(name).min_score for name in ('a run/best.pth', 'small.pth', 'up/augfpn.pth')} == {0.125}
     assert read_checkpoint('a run/epoch_1.pth').min_score is None
     assert 'data:image/jpeg' in Path('a run/report.html').read_text()
+
+
+@pytest.mark.parametrize('scores, weight', [([nan, 1, nan, 0], 4), ([3, nan, 2, nan], 2)])
+def test_a_score_of_nan_is_never_the_best(scores, weight):
+    class Scoring(Hook):
+        def after_val_epoch(self, runner, metrics):
+            metrics['toy/mAP'] = scores[runner.epoch - 1]
+
+    train(toy(), 'run', hooks=[Scoring()])
+    assert kept() == weight
+
+
+def test_the_report_gets_the_losses_and_the_validations(monkeypatch):
+    monkeypatch.setattr('mmdet_augfpn.engine.best.write_report', write := Mock())
+    train(toy(epochs=2, peak=2), 'run')
+    _, title, _, scores, _, history = write.call_args.args
+    assert (title, scores.numbers['toy/mAP'], history.unit, history.length, history.best) == ('run', 100, 'epoch', 2, 1)
+    assert {name: values.tolist() for name, values in history.losses.items()} == dict(loss=[100, 99, 98, 97])
+    assert history.validations == [(1, {'toy/mAP': 100}), (2, {'toy/mAP': 98})]

@@ -1,13 +1,15 @@
-from unittest.mock import Mock
+from unittest.mock import Mock, call
 
+import mmengine.device.utils
 import pytest
 import torch
 from commands import NO_VALIDATION, train
+from mmengine import Config
 from mmengine.hooks import Hook
 
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.config import load_config
-from mmdet_augfpn.engine import device, with_amp
+from mmdet_augfpn.engine import device, devices, with_amp
 from mmdet_augfpn.engine import train as train_config
 from mmdet_augfpn.engine.devices import choose_device
 
@@ -46,3 +48,30 @@ def test_each_rank_tries_its_own_gpu(gpus, index, monkeypatch):
     monkeypatch.setattr(torch.cuda, 'get_device_name', 'card {}'.format)
     assert choose_device.__wrapped__() == ('cuda', f'the GPU card {index}')
     ones.assert_called_once_with(1, device=f'cuda:{index}')
+
+
+@pytest.mark.parametrize('preferred, chosen', [('mps', 'cpu'), ('npu', 'npu')])
+def test_other_accelerators(preferred, chosen, monkeypatch):
+    monkeypatch.setattr('mmengine.device.utils.DEVICE', preferred)
+    assert choose_device.__wrapped__().name == chosen
+
+
+@pytest.mark.parametrize('name, settings', [('cpu', [(-1, -1), (-4, 0)]), ('cuda', [])])
+def test_a_command_takes_the_device_and_on_the_cpu_keeps_freed_memory(name, settings, monkeypatch):
+    monkeypatch.setattr(mmengine.device.utils, 'DEVICE', 'another')
+    monkeypatch.setattr(devices, 'choose_device', lambda: devices.Device(name, 'this one'))
+    monkeypatch.setattr('platform.libc_ver', lambda: ('glibc', '2.36'))
+    monkeypatch.setattr('mmdet_augfpn.engine.cpu.ctypes', ctypes := Mock())
+    assert devices.take_device() == 'Running on this one.' and mmengine.device.get_device() == name
+    assert [one.args for one in ctypes.CDLL().mallopt.call_args_list] == settings
+
+
+@pytest.mark.parametrize('name, launcher', [('cpu', 'pytorch'), ('cuda', 'pytorch'), ('cpu', 'slurm')])
+def test_only_torchruns_ranks_on_the_cpu_join_without_mmengine(name, launcher, monkeypatch):
+    monkeypatch.setenv('RANK', '0')
+    monkeypatch.setattr(devices, 'device', lambda: name)
+    monkeypatch.setattr(devices, 'init_dist', (joined := Mock()).by_mmengine)
+    monkeypatch.setattr(torch.distributed, 'init_process_group', joined.by_torch)
+    devices.join_ranks(Config(dict(launcher=launcher, env_cfg=dict(dist_cfg=dict(backend='mine')))))
+    by_torch = (name, launcher) == ('cpu', 'pytorch')
+    assert joined.mock_calls == [call.by_torch('gloo') if by_torch else call.by_mmengine(launcher, backend='mine')]

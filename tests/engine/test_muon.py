@@ -56,3 +56,31 @@ def test_matrices_take_muons_step_and_the_rest_adamws():
         matrix.copy_((1 - 0.1 * 0.3) * matrix - 0.1 * 0.4 * 36**0.5 * direction)
     assert isinstance(ours, MuonAdamW)
     close(model.state_dict(), reference.state_dict(), 1e-3)
+
+
+def test_without_muon_it_is_adamw_with_its_defaults_and_takes_a_closure():
+    ours = nn.Parameter(torch.randn(16, 16, dtype=torch.double))
+    theirs, weights = deepcopy(ours), torch.randn(3, 16, 16, dtype=torch.double) * torch.logspace(-9, 0, 16)
+    optimisers = MuonAdamW([ours], muon=False), torch.optim.AdamW([theirs], weight_decay=0.05)
+    for weight in weights:
+        losses = []
+        for optimiser, matrix in zip(optimisers, (ours, theirs)):
+
+            def closure(matrix=matrix, weight=weight):
+                matrix.grad = None
+                (loss := (weight * matrix).sum()).backward()
+                return loss
+
+            losses.append(optimiser.step(closure))
+        close(*losses, 1e-9)
+    close(ours, theirs, 1e-9)
+
+
+def test_matrices_of_several_shapes_step_as_each_would_alone():
+    together = [nn.Parameter(torch.randn(shape)) for shape in [(16, 16), (40, 16), (20, 30), (16, 2, 3, 3)]]
+    alone = deepcopy(together)
+    for one, other in zip(together, alone):
+        one.grad = other.grad = torch.randn_like(one)
+        MuonAdamW([other], lr=0.1).step()
+    MuonAdamW(together, lr=0.1).step()
+    close(together, alone)

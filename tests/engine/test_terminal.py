@@ -1,8 +1,11 @@
 import io
+import logging
 import sys
 import warnings
 from pathlib import Path
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from commands import augfpn
 from mmengine import MMLogger, print_log
@@ -117,3 +120,74 @@ def test_a_terminal_gets_a_bar_which_goes_after_an_error(monkeypatch):
     frames = screen.getvalue().split('\r')
     assert any(frame.startswith('Training  50% |') and 'left' in frame for frame in frames)
     assert any(frame.startswith('Epoch 1/2') for frame in frames) and not frames[-2].strip()
+
+
+def test_the_pauses_between_lines_grow_to_ten_minutes(monkeypatch, capsys):
+    clock, moments = Clock(monkeypatch), []
+    meter = progress.Meter('Working')
+    for clock.now in range(3000):
+        meter.advance(clock.now / 1000, 'a note')
+        if said := capsys.readouterr().out:
+            moments.append(clock.now)
+            last = said
+    assert np.diff([0, *moments]).tolist() == [30, 45, 68, 102, 152, 228, 342, 513, 600, 600]
+    assert last == 'Working 100%, 00:00 left, a note\n'
+
+
+def test_a_run_by_steps_shows_them_with_the_mean_of_the_last_50_losses(monkeypatch, capsys):
+    loop = dict(_delete_=True, type='IterBasedTrainLoop', max_iters=60, val_interval=55)
+    cfg = toy(train_cfg=loop, **{'train_dataloader.sampler.type': 'InfiniteSampler', 'default_hooks.checkpoint': None})
+    monkeypatch.setattr(progress.Meter, 'show', lambda meter, note: notes.append((meter.share, note)))
+    notes = []
+    with quiet_terminal(), progress.progress_hooks() as hooks:
+        train(cfg, 'run', hooks=hooks)
+    assert notes[2] == (3 / 60, 'step  3/60, loss 99.000')
+    assert notes[55:57] == [(55 / 60, 'validating 1/2'), (55 / 60, 'validating 2/2')]
+    assert 'Step 55/60  loss 70.500  toy/mAP 49  (best)' in capsys.readouterr().out
+
+
+def test_a_test_counts_its_batches(monkeypatch):
+    notes, hook, runner = [], progress.ProgressHook(), Mock(test_dataloader=range(4))
+    monkeypatch.setattr(progress.Meter, 'show', lambda meter, note: notes.append((meter.title, meter.share, note)))
+    hook.before_test(runner)
+    hook.after_test_iter(runner, 0)
+    assert notes == [('Testing', 0.25, 'batch 1/4')]
+
+
+def say(package, text, level=logging.INFO):
+    """Logs it as the code of that package would."""
+    scope = dict(__name__=f'{package}.part', log=print_log, text=text, level=level)
+    exec("log(text, 'current', level)", scope)
+
+
+def test_who_is_heard_and_how_often(capsys):
+    MMLogger.get_instance('speakers')
+    with quiet_terminal():
+        for package in ('mmdet_augfpn', 'mine', 'mmdet') * 2:
+            say(package, f'a line of {package}')
+            say(package, f'{package} has deprecated it', logging.WARNING)
+        say('mmdet', 'a real warning\nthat speaks of deprecation', logging.WARNING)
+    assert capsys.readouterr().out.splitlines() == [
+        'a line of mmdet_augfpn',
+        'Warning: mmdet_augfpn has deprecated it',
+        'a line of mine',
+        'Warning: mine has deprecated it',
+        'a line of mine',
+        'Warning: a real warning',
+        '  that speaks of deprecation',
+    ]
+
+
+@pytest.mark.parametrize(
+    'lines, shown',
+    [
+        (['a' * 600, '', 'b' * 601, 'c: copying a param of some shape'], ['a' * 600, 'b' * 600 + '...', 'c']),
+        ('0123456789', '0123456789'),
+        ('0123456789x', [*'01234', '... (--verbose shows all)', *'6789x']),
+    ],
+    ids=['long lines', 'ten lines', 'eleven lines'],
+)
+def test_a_long_warning_is_shortened(lines, shown, capsys):
+    with quiet_terminal():
+        say('mine', '\n'.join(lines), logging.WARNING)
+    assert capsys.readouterr().out == 'Warning: ' + '\n  '.join(shown) + '\n'

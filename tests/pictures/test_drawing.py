@@ -1,5 +1,6 @@
 import warnings
 from types import SimpleNamespace
+from unittest.mock import Mock, call
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from mmengine.structures import InstanceData
 from PIL import Image, ImageColor
 
 from mmdet_augfpn.pictures import names
-from mmdet_augfpn.pictures.detections import draw_detections
+from mmdet_augfpn.pictures.detections import annotated_frame, draw_detections
 from mmdet_augfpn.pictures.figures import colour
 from mmdet_augfpn.pictures.gates import plot_level_shares
 
@@ -107,3 +108,40 @@ def test_a_plot_has_no_missing_glyphs(tmp_path):
         image, labels = np.zeros((40, 40, 3), np.uint8), [NUT, WASHER, '$5 \\bad{ $']
         plot_level_shares(image, torch.tensor([[1.0, 1, 9, 9]] * 3), labels, use, (4, 8), tmp_path / 'a.png')
     assert (tmp_path / 'a.png').exists() and not [one for one in caught if 'Glyph' in str(one.message)]
+
+
+def strokes(monkeypatch, shape, boxes, scores):
+    """The rectangles and the texts of a video's frame, in the order in which they are drawn."""
+    pen = Mock(textlength=lambda text, font: 10 * len(text))
+    monkeypatch.setattr('PIL.ImageDraw.Draw', lambda picture: pen)
+    found = InstanceData(bboxes=torch.tensor(boxes).float(), labels=torch.arange(len(boxes)) % 2)
+    found.scores = torch.tensor(scores).float()
+    annotated_frame(np.zeros((*shape, 3), np.uint8), found, ('a', 'b' * 61))
+    return pen.rectangle.call_args_list, pen.text.call_args_list
+
+
+def test_names_stand_above_their_boxes_inside_the_picture_and_the_best_on_top(monkeypatch):
+    rectangles, texts = strokes(monkeypatch, (500, 1000), [[990, 90, 1200, 300], [50, 5, 20, 40]], [0.9, 0.5])
+    assert rectangles == [
+        call([20, 5, 50, 40], outline=colour(1), width=4),
+        call([990, 90, 1000, 300], outline=colour(0), width=4),
+        call((20, 0, 674, 23), fill=colour(1)),
+        call((936, 67, 1000, 90), fill=colour(0)),
+    ]
+    assert [one.args[:2] for one in texts] == [((22, 11.5), 'b' * 60 + ' 0.50'), ((938, 78.5), 'a 0.90')]
+
+
+@pytest.mark.parametrize(
+    'shape, count, size', [((50, 50), 1, 10), ((180, 2000), 1, 15), ((600, 1200), 100, 24), ((600, 1200), 101, 12)]
+)
+def test_the_letters_suit_the_picture_and_a_hundred_boxes_are_named(shape, count, size, monkeypatch):
+    _, texts = strokes(monkeypatch, shape, [[1, 1, 5, 5]] * count, range(count))
+    assert [one.args[3].size for one in texts] == [size] * min(count, 100)
+    assert texts[-1].args[1].endswith(f' {count - 1}.00')
+
+
+def test_the_better_of_two_masks_shows():
+    found = InstanceData(bboxes=torch.zeros(2, 4), labels=torch.tensor([1, 8]), scores=torch.tensor([0.1, 0.9]))
+    found.masks = torch.ones(2, 60, 60, dtype=torch.bool)
+    frame = annotated_frame(np.zeros((60, 60, 3), np.uint8), found, 'abcdefghi')
+    assert frame[-1, -1, ::-1].tolist() == [int(0.45 * value) for value in ImageColor.getrgb(colour(8))]

@@ -1,17 +1,21 @@
 import base64
 import re
+from collections import Counter
 from html.parser import HTMLParser
+from unittest.mock import Mock
 from xml.etree.ElementTree import TreeBuilder
 
 import cv2
 import numpy as np
 import pytest
 import torch
-from scenes import scored
+from scenes import scene, scored
 
 from mmdet_augfpn.data import image_reader
-from mmdet_augfpn.report import History, charts, summary, write_report
+from mmdet_augfpn.report import History, charts, confusion, examples, summary, write_report
+from mmdet_augfpn.report.figures import class_rows, main_figures
 from mmdet_augfpn.scoring import FastCocoMetric, Scores
+from mmdet_augfpn.scoring.mistakes import NOTHING
 
 WIDTH, HEIGHT = 1120, 280
 
@@ -156,3 +160,69 @@ def test_the_threshold_charts_follow_the_evaluation(tmp_path):
     assert shares == pytest.approx({'mean of 2 classes': 5 / 6, 'a': 1, 'b': 2 / 3}, abs=1e-3)
     shares = {line.name: 1 - line.points[100][1] / charts.HEIGHT for line in by_score.lines}
     assert shares == pytest.approx(dict(F1=4 / 7, precision=2 / 3, recall=1 / 2), abs=1e-3)
+
+
+def test_the_summary_lines_its_columns_up(tmp_path):
+    assert summary(scores_of(tmp_path, ('cat', '螺母螺母', 'owl'), OBJECTS, FOUND)).splitlines() == [
+        'AP 42.4  AP50 42.4  AP75 42.4  AP small -  AP medium 42.4  AP large -',
+        '',
+        '  Class     Objects    AP  AP50',
+        '  cat             5  40.6  40.6',
+        '  螺母螺母        3  44.2  44.2',
+        '  owl             0     -     -',
+        '',
+        'F1 is best, 57.1, from score 0.501 up.',
+    ]
+
+
+@pytest.mark.parametrize('count, cut', [(30, False), (31, True)])
+def test_of_many_classes_the_summary_has_the_weakest_30(count, cut, tmp_path):
+    objects = [(8 + label // 10, label % 10, label) for label in range(count)]
+    said = summary(scores_of(tmp_path, [f'c{label}' for label in range(count)], objects, [(8, 0, 0, 0.5)]))
+    assert re.findall(r'\n  c(\d+)', said) == [str(label + cut) for label in range(30)]
+    assert ('the weakest 30 of 31 classes' in said) == ('weakest' in said) == cut
+
+
+def test_masks_get_their_own_figures(tmp_path):
+    metric, metrics = scored(FastCocoMetric, *scene(0), tmp_path, metric=['bbox', 'segm'])
+    scores = Scores(metrics, metric.evaluations)
+    expected = {'AP': 'bbox_mAP', 'AP50': 'bbox_mAP_50', 'Mask AP': 'segm_mAP', 'Mask AP50': 'segm_mAP_50'}
+    figures = main_figures(scores, brief=True)
+    assert figures == pytest.approx({name: 100 * metrics[f'coco/{key}'] for name, key in expected.items()}, abs=0.05)
+    rows = class_rows(scores.evaluations)
+    assert {name: np.nanmean([row.aps[name] for row in rows]) for name in figures} == pytest.approx(figures)
+    assert [line[:5] for line in summary(scores).splitlines()[:2]] == [f'AP {figures["AP"]:.1f}'[:5], 'Mask ']
+    assert scores.min_score == metric.evaluations[0].mistakes.min_score and scores.headline == 'coco/bbox_mAP'
+
+
+def test_the_matrix_keeps_the_classes_with_the_most_mistakes(monkeypatch):
+    monkeypatch.setattr(confusion, 'MOST_CLASSES', 2), monkeypatch.setattr(confusion, 'MOST_MIX_UPS', 2)
+    counts = Counter({(0, 0): 90, (0, 3): 1, (3, 1): 5, (2, 1): 2, (1, NOTHING): 3, (NOTHING, 2): 1})
+    matrix = confusion.confusion_matrix(Mock(mistakes=Mock(confusion=counts), classes='abcd'))
+    assert (matrix.names, matrix.left_out) == (['b', 'd', 'other classes'], 2)
+    assert matrix.counts == [[0, 0, 0, 3], [5, 0, 0, 0], [2, 1, 90, 0], [0, 0, 1, 0]]
+    assert matrix.mix_ups == [('d', 'b', 5), ('c', 'b', 2)]
+
+
+def test_the_six_worst_images_are_shown_and_none_that_was_not_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(examples, 'MOST_BOXES', 2)
+    objects = [(image, place, 0) for image in range(8) for place in range(image + 1)]
+    (evaluation,) = scores_of(tmp_path, 'a', objects, [(0, 0, 0, 0.5)]).evaluations
+    evaluation.files[7] = None
+    worst = examples.worst_images(evaluation, lambda path: dict(img=np.zeros((10, 20, 3), np.uint8)))
+    assert [(one.missed, one.false_alarms) for one in worst['miss']] == [(count, 0) for count in range(7, 1, -1)]
+    assert not worst['alarm'] and (worst['miss'][0].width, worst['miss'][0].height) == (560, 280)
+    assert worst['miss'][0].boxes == [('miss', 'a', [28 * x, 560, 28 * 80, 28 * 60]) for x in (0, 100)]
+
+
+def test_the_axes_have_round_ticks_and_the_threshold_its_mark(tmp_path):
+    def texts(chart):
+        return [' '.join(text for _, text in ticks) for ticks in (chart.x_ticks, chart.y_ticks)]
+
+    by_recall, by_score = charts.threshold_charts(scores_of(tmp_path, 'abc', OBJECTS, FOUND).evaluations[0])
+    assert texts(by_recall) == ['0 20 40 60 80 100'] * 2 and by_recall.title.endswith('at IoU 0.5')
+    assert texts(by_score) == ['0 0.2 0.4 0.6 0.8 1', '0 20 40 60 80 100']
+    assert by_score.mark == (round(0.501 * charts.WIDTH, 1), '0.501') and by_recall.mark is None
+    assert by_recall.lines[0].points[-1][0] == by_score.lines[0].points[-1][0] == charts.WIDTH
+    (flat,) = charts.training_charts(History('epoch', 3, dict(loss=np.zeros(3), none=np.zeros(0)), [], 3))
+    assert texts(flat) == ['0 1 2 3', '0 0.2 0.4 0.6 0.8 1'] and [line.name for line in flat.lines] == ['loss']

@@ -8,11 +8,13 @@ import torch
 from commands import augfpn
 from helpers import ROOT
 from mmdet.apis import inference_detector
+from mmengine.structures import InstanceData
 from PIL import Image
 
 from mmdet_augfpn.extras import require
 from mmdet_augfpn.trained import load_predictor
 from mmdet_augfpn.trained.inputs import as_loaded
+from mmdet_augfpn.trained.predictor import Predictor
 
 MODEL, PICTURE = ROOT / 'tests/format_1/exported.pth', ROOT / 'tests/format_1/picture.png'
 
@@ -84,3 +86,28 @@ def test_a_missing_library_gets_its_command():
     assert require('json', 'any') is json
     with pytest.raises(ValueError, match=r'pip install "mmdet-augfpn\[onnx\]"'):
         require('not_installed', 'onnx')
+
+
+class Knowing(Predictor):
+    """Its head has an output more than there are classes."""
+
+    read = prepare = dict
+
+    def run(self, prepared):
+        rows = torch.arange(5)
+        masks = (rows[:, None, None] == rows).expand(5, 2, 5)
+        scores, labels = torch.tensor([0.5, 0.25, 0.75, 0.5, 1]), torch.tensor([0, 0, 1, 1, 2])
+        return InstanceData(bboxes=rows[:, None].expand(5, 4), scores=scores, labels=labels, masks=masks)
+
+
+def test_objects_come_best_first_from_the_threshold_up_with_their_masks():
+    found = Knowing('ab', 0.5, dict(type='LoadImageFromFile'))(np.zeros((2, 5, 3), np.uint8))
+    assert found.boxes[:, 0].tolist() == found.masks[:, 0].argmax(1).tolist() == [2, 0, 3]
+    assert (found.scores.tolist(), found.names) == ([0.75, 0.5, 0.5], ['b', 'a', 'b'])
+
+
+def test_min_score_leaves_out_the_weaker_detections(predictor, here):
+    scores = predictor(PICTURE, 0).scores.tolist()
+    augfpn('detect', MODEL, PICTURE, '-o', 'out', '--min-score', scores[2])
+    found = json.loads(Path('out/detections.json').read_text())[0]['detections']
+    assert [one['score'] for one in found] == [round(score, 4) for score in scores[:3]]

@@ -2,6 +2,7 @@ import json
 import struct
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -113,3 +114,34 @@ def test_reading_and_writing_overlap_with_the_work_but_by_one_item_only():
 def test_an_error_in_the_last_write_is_raised():
     with pytest.raises(ZeroDivisionError), in_background(lambda item: 1 / item) as hand_over:
         hand_over(1), hand_over(0)
+
+
+def played(monkeypatch, stamps, rate, stated):
+    """The frames of a video whose file has these milliseconds, and says this of itself."""
+    left, video = list(stamps), Mock()
+    told = {cv2.CAP_PROP_FPS: rate, cv2.CAP_PROP_FRAME_COUNT: stated}
+    video.read = lambda: (True, np.zeros((2, 2, 3))) if left else (False, None)
+    video.get = lambda what: told[what] if what in told else left.pop(0)
+    monkeypatch.setattr(cv2, 'VideoCapture', lambda *_: video)
+    frames = [frame for frame, _ in read_frames(Path(__file__))]
+    video.release.assert_called_once()
+    return frames
+
+
+@pytest.mark.parametrize('told, rate', [(0, 25), (0.5, 0.5), (1000, 1000), (1001, 25)])
+def test_frames_without_a_stamp_follow_at_the_rate(told, rate, monkeypatch):
+    frames = played(monkeypatch, [0, 0, 9000, 0], told, stated=0)
+    assert frames == [(0, 0, rate), (1, 1 / rate, rate), (2, 9, rate), (3, 9 + 1 / rate, rate)]
+
+
+def test_a_video_is_whole_with_nine_tenths_of_its_frames_or_of_its_time(monkeypatch):
+    for stamps in range(89), [0, 22_000]:
+        assert len(played(monkeypatch, stamps, rate=4, stated=100)) == len(stamps)
+    for stamps in range(88), [0, 21_750]:
+        with pytest.raises(ValueError, match='cut short'):
+            played(monkeypatch, stamps, rate=4, stated=100)
+
+
+def test_a_name_that_opencv_would_crash_on_is_refused():
+    with pytest.raises(ValueError, match='not valid UTF-8'):
+        VideoWriter(Path('\udcff.mp4'), 25).write(np.zeros((2, 2, 3), np.uint8))

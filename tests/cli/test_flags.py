@@ -1,0 +1,56 @@
+"""What the flags make of a config, and what a command does without them. Nothing is trained."""
+
+from pathlib import Path
+
+import pytest
+from mmengine import Config
+
+from mmdet_augfpn.cli import parse
+from mmdet_augfpn.cli.sizing import keys_set, sized_on_data
+from mmdet_augfpn.config.walking import leaves
+
+
+@pytest.mark.parametrize(
+    'flags, changed',
+    [
+        ('', {}),
+        ('--batch-size 8', {'train_dataloader.batch_size': 8, 'optim_wrapper.optimizer.lr': 4}),
+        ('--batch-size 8 --cfg-options optim_wrapper.optimizer.lr=1', {'train_dataloader.batch_size': 8}),
+        ('--imgsz 64', {'test_dataloader.dataset.pipeline.0.scale': [64, 64]}),
+        ('--epochs 3', {'train_cfg.max_epochs': 3}),
+        ('--no-amp', {'amp_where_faster': False}),
+    ],
+)
+def test_a_flag_changes_its_own_settings(flags, changed):
+    settings = dict(
+        model={},
+        amp_where_faster=True,
+        default_hooks=dict(warmup=None),
+        optim_wrapper=dict(optimizer=dict(type='SGD', lr=1)),
+        train_cfg=dict(by_epoch=True, max_epochs=9),
+        train_dataloader=dict(batch_size=2),
+        test_dataloader=dict(dataset=dict(pipeline=[dict(type='Resize', scale=(99, 99))])),
+    )
+    args = parse(['train', *flags.split()])
+    assert leaves(sized_on_data(Config(settings), args).to_dict()) == leaves(settings) | changed
+    assert ('train_cfg.max_epochs' in keys_set(args)) == ('--epochs' in flags)
+
+
+@pytest.mark.parametrize(
+    'command, defaults',
+    [
+        ('compare a', dict(seeds=3, jobs=1, min_boxes=0, out=Path('work_dirs/compare'))),
+        ('explain a', dict(pictures=8, min_score=0.5)),
+        ('test a', dict(wait_time=2, local_rank=0, launcher='none')),
+        ('detect a --min-score 1', dict(min_score=1)),
+    ],
+)
+def test_the_defaults(command, defaults):
+    assert vars(parse(command.split())).items() >= defaults.items()
+
+
+@pytest.mark.parametrize('command', ['', 'swap a', 'upgrade a b', 'anchors a', 'train --epochs 1 --minutes 1'])
+def test_a_missing_or_contrary_argument_gets_the_usage(command, capsys):
+    with pytest.raises(SystemExit, match='2'):
+        parse(command.split())
+    assert capsys.readouterr().err.startswith('usage: augfpn')
