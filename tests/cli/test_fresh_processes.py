@@ -57,5 +57,6 @@ def test_a_wheel_has_the_zoo_and_the_pth_file(tmp_path):
     with open(tmp_path / 'site/mmdet_augfpn/zoo/faster_rcnn_fpn_r50.py', 'a') as config:
         config.write("custom_imports = dict(imports='beside')")
     python(tmp_path / 'site/bin/augfpn', 'swap', 'faster_rcnn_fpn_r50', '-o', 'new.py', cwd=tmp_path, env=env)
-    assert Config.fromfile(tmp_path / 'new.py').model.neck.type == 'AugFPN'  # here, where the zoo lies elsewhere
+    here = Config.fromfile(tmp_path / 'new.py', import_custom_modules=False)  # where the zoo lies elsewhere
+    assert here.model.neck.type == 'AugFPN'
     assert 'site' not in (tmp_path / 'new.py').read_text()

@@ -2,15 +2,20 @@
 
 import json
 import time
+import timeit
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import pytest
 from exports import export, first, loaded, small_config
+from msgspec import Raw
 
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.data import DataOptions, coco_reader, list_files, listing, prepare
 from mmdet_augfpn.data.image_finder import ImageFinder
+from mmdet_augfpn.data.masks import box_around, clean_mask
+from mmdet_augfpn.data.records import Image
 
 
 def test_a_long_string_beside_a_nan_takes_little_memory(tmp_path):
@@ -40,20 +45,31 @@ def test_limits_of_size_and_depth(tmp_path, monkeypatch):
         list_files(tmp_path)
 
 
-@pytest.mark.parametrize('name, found', [('case_{}/image.jpg', 5000), ('elsewhere/x{}/image.jpg', 0)])
-def test_thousands_of_namesakes_are_told_apart_quickly(name, found):
-    files, start = [f'case_{number}/image.jpg' for number in range(5000)], time.process_time()
-    paths, _ = ImageFinder(Path('/none'), files, Path('/none/a.json'), map(name.format, range(5000))).locate()
-    assert time.process_time() - start < 5  # comparing every pair takes a minute
-    assert len(paths) == found and all(name == path for name, path in paths.items())
+def assert_linear(work, size):
+    """Twenty times the input takes 20 times as long, on any machine, and 400 times if all pairs are compared."""
+    small, large = (
+        min(timeit.repeat(partial(work, count), timer=time.process_time, repeat=2, number=size // count))
+        for count in (size // 20, size)
+    )
+    assert large < 5 * small
 
 
-def test_a_polygon_of_many_points_is_quick(tmp_path):
-    points = [[4 + number % 30, 6 + number % 20] for number in range(100_000)]
-    export(tmp_path, first('annotations', segmentation=[points], bbox=None))
-    start = time.process_time()
-    val = json.loads(Path(prepare(tmp_path, DataOptions(scoring_only=True)).val).read_text())
-    assert time.process_time() - start < 5 and val['annotations'][0]['bbox'] == [4, 6, 29, 19]
+@pytest.mark.parametrize('name, is_found', [('case_{}/image.jpg', True), ('elsewhere/x{}/image.jpg', False)])
+def test_thousands_of_namesakes_are_told_apart_quickly(name, is_found):
+    def locate(count):
+        files = [f'case_{number}/image.jpg' for number in range(count)]
+        paths, _ = ImageFinder(Path('/none'), files, Path('/none/a.json'), map(name.format, range(count))).locate()
+        assert paths == {file: file for file in files if is_found}
+
+    assert_linear(locate, 3000)
+
+
+def test_a_polygon_of_many_points_is_quick():
+    def outline(count):
+        points = [[4 + number % 30, 6 + number % 20] for number in range(count)]
+        assert box_around(clean_mask(Raw(json.dumps([points])), Image(1))) == [4, 6, 29, 19]
+
+    assert_linear(outline, 30_000)
 
 
 def test_links_may_loop(tmp_path):

@@ -40,7 +40,10 @@ def launch(*command):
 def shrunk(name):
     """The zoo config with narrow layers and small pictures. What is frozen stays frozen."""
     cfg = load_config(name)
-    if 'MobileNet' in cfg.model.backbone.type:
+    if cfg.model.backbone.type == 'TimmBackbone':
+        cfg.model.backbone.update(init_cfg=None, model_name='test_convnext')
+        cfg.model.neck.in_channels = [24, 32, 48, 64]
+    elif 'MobileNet' in cfg.model.backbone.type:
         cfg.model.backbone.update(init_cfg=None, widen_factor=0.25)
         quarter = {24: 8, 32: 8, 96: 24, 1280: 1280}
         cfg.model.neck.in_channels = [quarter[channels] for channels in cfg.model.neck.in_channels]

@@ -97,7 +97,8 @@ def test_every_zoo_config_follows_the_batch_once():
     for name in ZOO.glob('*.py'):
         cfg = load_config(name)
         assert cfg.default_hooks.warmup.type == 'FitWarmupHook'
-        if 'yolo' in name.stem:  # its loss is multiplied by the batch size
+        # YOLO's loss is multiplied by the batch size, and Muon's steps have a fixed length.
+        if 'yolo' in name.stem or cfg.optim_wrapper.optimizer.type == 'MuonAdamW':
             assert cfg.auto_scale_lr is None
         else:
             assert cfg.auto_scale_lr.enable and cfg.auto_scale_lr.base_lr == cfg.optim_wrapper.optimizer.lr

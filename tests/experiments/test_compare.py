@@ -138,10 +138,11 @@ def test_a_run_is_stale_once_code_or_starting_weights_change(mine, shapes, monke
     assert keys[0] == keys[1] and len({*keys, run_key(cfg)}) == 4
 
 
-def test_a_run_is_scored_at_its_end_and_timed(mine, shapes):
+def test_a_run_is_scored_at_its_end_and_timed(mine, shapes, monkeypatch):
+    monkeypatch.setattr(runs, 'time', Mock(perf_counter=iter([10, 11, 20, 24]).__next__))
     cfg = load_config(use_dataset(mine, shapes), {'train_cfg': dict(val_interval=5, val_begin=9)})
     result = runs.run_once(cfg.to_dict(), Path('run'))
-    assert [point['epoch'] for point in result['curve']] == [1] and 0 < result['step_seconds'] < 60
+    assert [point['epoch'] for point in result['curve']] == [1] and result['step_seconds'] == 2.5
     assert result['parameters'] == sum(parameter.numel() for parameter in build(cfg).parameters())
 
 

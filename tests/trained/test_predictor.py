@@ -72,12 +72,16 @@ def test_the_default_threshold_is_the_checkpoints(predictor, here):
         augfpn('detect', 'best.pth', PICTURE, '--min-score', 50)
 
 
-def test_mixed_precision_keeps_boxes_in_float32(predictor, here):
+def test_mixed_precision_keeps_boxes_in_float32(here):
+    """With many proposals, since this model's are so nearly tied that rounding picks other ones among the first few."""
+    options = {'model.test_cfg.rpn.nms_pre': 300, 'model.test_cfg.rpn.max_per_img': 300}
     large = cv2.resize(cv2.imread(str(PICTURE)), (1333, 1333))
     cv2.imwrite('large.png', large)
-    augfpn('detect', MODEL, 'large.png', '--amp', '-o', 'out', '--min-score', 0)
-    found, exact = json.loads(Path('out/detections.json').read_text())[0]['detections'], predictor('large.png', 0)
-    assert 1e-4 < max(abs(one['score'] - score) for one, score in zip(found, exact.scores)) < 0.05
+    settings = [f'{key}={value}' for key, value in options.items()]
+    augfpn('detect', MODEL, 'large.png', '--amp', '-o', 'out', '--min-score', 0, '--cfg-options', *settings)
+    found = json.loads(Path('out/detections.json').read_text())[0]['detections']
+    exact = load_predictor(MODEL, options=options)('large.png', 0)
+    assert 1e-4 < max(abs(one['score'] - score) for one, score in zip(found, exact.scores)) < 0.02
     boxes = torch.tensor([one['box'] for one in found])
     assert (boxes - boxes.bfloat16()).abs().max() > 0.1
 

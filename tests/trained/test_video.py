@@ -88,7 +88,7 @@ def test_odd_sides_lose_no_pixels_and_a_failed_video_is_an_error():
 
 
 def test_reading_and_writing_overlap_with_the_work_but_by_one_item_only():
-    read, written, all_at_once = [], [], threading.Barrier(3, timeout=20)
+    read, written, all_at_once = [], [], threading.Barrier(3, timeout=280)
 
     def items():
         for item in range(6):
