@@ -10,7 +10,7 @@ from mmdet_augfpn.config.walking import sections
 
 from .plain import from_stock_parts
 
-STOCK = 'Stock FPN'
+STOCK, PLAIN = 'Stock FPN', 'AugFPN, stock parts'
 STOCK_CONFIGS = dict(r50='mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py')
 
 
@@ -25,7 +25,7 @@ def contenders(model: str, data: Path, triton: bool, others: Sequence[str] = ())
     configs = {
         STOCK: stock,
         'FPN, faster modules': _with_kernel(fpn, triton=False),
-        'AugFPN, stock parts': from_stock_parts(augfpn),
+        PLAIN: from_stock_parts(augfpn),
         'AugFPN': _with_kernel(augfpn, triton=False),
     }
     if triton:

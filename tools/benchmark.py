@@ -18,12 +18,12 @@ from mmengine import Config
 from mmengine.registry import init_default_scope
 
 from benchmarks import cross_grid, epochs, label_files, launches, pooling, steps, workload
-from benchmarks.contenders import STOCK, contenders
+from benchmarks.contenders import PLAIN, STOCK, contenders
 from benchmarks.miniature import miniature
 from benchmarks.scenes import write_scenes
 from benchmarks.timing import machine
 from mmdet_augfpn.engine import device, read_checkpoint, with_amp
-from mmdet_augfpn.engine.cpu import reuse_freed_memory
+from mmdet_augfpn.engine.cpu import has_native_bfloat16, reuse_freed_memory
 
 ON_ANY_DEVICE = ('pooling', 'cross-grid', 'data', 'labels', 'steps', 'inference', 'epochs')
 USE_WEIGHTS = {'steps', 'inference', 'launches'}
@@ -43,6 +43,7 @@ def parse_args() -> Namespace:
     parser.add_argument('--repeats', type=int, default=5, help='for detectors, the number of different batches')
     parser.add_argument('--amp', action='store_true', help='mixed precision, beside stock FPN in float32')
     parser.add_argument('--also', nargs='+', default=[], metavar='CONFIG', help='further detectors to time')
+    parser.add_argument('--no-stock-parts', action='store_true', help='leave out the slowest contender')
     parser.add_argument('--triton', action='store_true', help='also time ours with the Triton kernel')
     parser.add_argument('--default-malloc', action='store_true', help='leave glibc as it is, for both sides')
     parser.add_argument('--miniature', action='store_true', help='tiny sizes, to try the benchmark itself')
@@ -53,6 +54,8 @@ def parse_args() -> Namespace:
 def report(args: Namespace, scratch: Path) -> Iterator[str]:
     """Paragraphs and tables, each as soon as it is measured."""
     yield f'{machine()}\n'
+    if args.amp and device() == 'cpu' and not has_native_bfloat16():
+        yield 'Torch finds no native bfloat16 on this CPU. The AMP rows time its emulation, which is slow.\n'
     cases = [pooling.MINIATURE] if args.miniature else pooling.CASES
     time_pooling = partial(pooling.run, cases, args.repeats, args.triton)
     if 'pooling' in args.only:  # first, since glibc cannot be set back
@@ -74,9 +77,11 @@ def report(args: Namespace, scratch: Path) -> Iterator[str]:
             train = max(2 * workload.FIT_BATCHES, args.repeats * max(args.batch))
             write_scenes(scratch, train, val=args.repeats * max(args.inference_batch))
         configs = contenders(args.model, args.data or scratch, args.triton, args.also)
-        yield from detectors(
-            args, {name: miniature(cfg) for name, cfg in configs.items()} if args.miniature else configs
-        )
+        if args.no_stock_parts:
+            del configs[PLAIN]
+        if args.miniature:
+            configs = {name: miniature(cfg) for name, cfg in configs.items()}
+        yield from detectors(args, configs)
 
 
 def detectors(args: Namespace, configs: dict[str, Config]) -> Iterator[str]:

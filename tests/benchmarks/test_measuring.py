@@ -1,11 +1,13 @@
 """The method: who runs when, on what, and what the figures mean. No test here judges a speed."""
 
 import json
+import runpy
+import sys
 
 import numpy as np
 import pytest
 import torch
-from helpers import FASTER, close, tiny
+from helpers import FASTER, ROOT, close, tiny
 from torch.nn.modules.module import register_module_forward_hook
 
 from benchmarks import pooling, steps, timing, workload
@@ -87,3 +89,13 @@ def test_under_amp_a_table_has_both_baselines(measure, rows_in_float32, configs,
     assert header[1:4] == ['ms', 'Speed', 'Against stock AMP'] and len(rows) == rows_in_float32 + 2
     assert rows[0][:3] == [STOCK, '120', '1.00x'] and rows[-2][0].startswith(STOCK) and rows[-2][3] == '1.00x'
     assert rows[-1][0].startswith('AugFPN') and rows[-1][2] == f'{len(rows)}.00x'
+
+
+@pytest.mark.parametrize('is_native', [True, False])
+def test_the_report_says_when_bfloat16_is_emulated(is_native, monkeypatch, tmp_path):
+    monkeypatch.setattr('mmdet_augfpn.engine.device', lambda: 'cpu')
+    monkeypatch.setattr('mmdet_augfpn.engine.cpu.has_native_bfloat16', lambda: is_native)
+    monkeypatch.setattr(sys, 'path', list(sys.path))
+    monkeypatch.setattr(sys, 'argv', ['', '--amp', '--only=pooling', '--miniature', '--repeats=1', '--default-malloc'])
+    tool = runpy.run_path(str(ROOT / 'tools/benchmark.py'))
+    assert ('emulation' in ''.join(tool['report'](tool['parse_args'](), tmp_path))) != is_native

@@ -90,6 +90,8 @@ def _dispatch(func, args, kwargs):
     else:
         _refuse_mixed_devices(func, args, on_cpu)
         counts['waits'] += _waits(func, args, kwargs)
+    if func.overloadpacket is aten.bmm and args[0].shape[2] == 1 and args[0].numel():
+        raise RuntimeError('On CUDA torch gives a bmm with an inner size of 1 to Triton, which needs a C compiler')
     counts['launches'] += not func.is_view and func.overloadpacket not in NO_KERNEL
 
     result = _compute(func, args, kwargs, on_gpu)
