@@ -91,6 +91,7 @@ def tiny(name):
             section['num'] = 16
         if 'max_per_img' in section:
             section.update(max_per_img=20, **(dict(nms_pre=100) if 'nms_pre' in section else {}))
+    shrink_auxiliary_head(cfg)
     for split in ('train', 'val', 'test'):
         cfg[f'{split}_dataloader'].update(num_workers=0, persistent_workers=False)
         for _, step in sections(cfg[f'{split}_dataloader']):
@@ -99,6 +100,13 @@ def tiny(name):
     cfg.train_cfg.max_epochs = 1
     cfg.randomness = dict(seed=0)
     return cfg
+
+
+def shrink_auxiliary_head(cfg):
+    """That of a one-stage detector, whose config does not name its width or its RoIs."""
+    if cfg.model.type == 'ConsistentSupervisionDetector':
+        cfg.model.aux_bbox_head = dict(fc_out_channels=32)
+        cfg.model.aux_train_cfg = dict(proposals=dict(nms_pre=100, score_thr=0.0, max_per_img=20), sampler=dict(num=16))
 
 
 def tiny_file(name, folder, **options):

@@ -97,6 +97,8 @@ def step(cfg: Config) -> None:
     cfg = deepcopy(cfg)
     if 'detector' in cfg.model:  # a tracker or a teacher needs data of its own kind; its detector does not
         cfg.model = dict(cfg.model.detector, data_preprocessor=dict(type='DetDataPreprocessor'))
+    if type_of(cfg.model) == 'ConsistentSupervisionDetector':
+        cfg.model.aux_train_cfg = dict(sampler=dict(num=16))
     for path, section in sections(cfg.model):
         if path.endswith('sampler') and 'num' in section:
             section['num'] = 16

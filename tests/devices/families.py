@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import tiny, total
+from helpers import shrink_auxiliary_head, tiny, total
 
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.walking import sections
@@ -24,9 +24,6 @@ def tiny_family(family):
     """Its config, with no score threshold, so that an untrained model detects something."""
     cfg = _tiny_yolo() if family == 'cross_grid_yolo' else tiny(FAMILIES[family])
     cfg.model.test_cfg.get('rcnn', cfg.model.test_cfg).score_thr = 0.0
-    if cfg.model.type == 'ConsistentSupervisionDetector':
-        cfg.model.aux_bbox_head = dict(fc_out_channels=32)
-        cfg.model.aux_train_cfg = dict(proposals=dict(nms_pre=100, score_thr=0.0, max_per_img=20), sampler=dict(num=16))
     if family == 'fcos':
         cfg.model.bbox_head.norm_cfg = dict(type='GN', num_groups=4)  # 32 would leave one value a group on P7
     return cfg
@@ -40,6 +37,7 @@ def _tiny_yolo():
     yolo.bbox_head.update(in_channels=32, num_classes=3)
     yolo.test_cfg.update(nms_pre=100, max_per_img=20)
     cfg.model = yolo
+    shrink_auxiliary_head(cfg)
     return cfg
 
 

@@ -1,15 +1,15 @@
 """The learning rate of every step, against a run that had its final length from the start."""
 
-import shutil
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 import torch
-from commands import NO_VALIDATION, augfpn, checkpoints, edit_json, rates, train
-from helpers import FASTER, tiny, tiny_file
+from commands import NO_VALIDATION, augfpn, checkpoints, rates, train
+from helpers import tiny
 from mmengine import Config
 from mmengine.registry import PARAM_SCHEDULERS
+from toy import toy
 
 from mmdet_augfpn.config import load_config, write_override
 from mmdet_augfpn.config.finding import ZOO
@@ -21,13 +21,11 @@ pytestmark = pytest.mark.usefixtures('here')
 WARM_UP = dict(type='LinearLR', start_factor=0.1, by_epoch=False, end=2)
 
 
-def run(schedule, data, folder, epochs, *flags):
-    """The rates of a run under `schedule`."""
-    Path(folder).mkdir(exist_ok=True)
-    config = Path(folder, 'tiny.py')
-    if not config.exists():
-        tiny_file(FASTER, Path(folder), param_scheduler=[WARM_UP, schedule])
-    train(config, data, '--work-dir', folder, *flags, epochs=epochs, options=NO_VALIDATION)
+def run(schedule, folder, epochs, *flags, images=2):
+    """The rates of a run under `schedule`, which takes a step for each image."""
+    toy(epochs, param_scheduler=[WARM_UP, schedule], **{'train_dataloader.dataset.size': images}).dump('counting.py')
+    keep_all = 'default_hooks.checkpoint.max_keep_ckpts=-1'
+    augfpn('train', 'counting.py', '--work-dir', folder, *flags, '--cfg-options', keep_all, *NO_VALIDATION)
     return rates(f'{folder}/epoch_{epochs}.pth')
 
 
@@ -39,26 +37,22 @@ def run(schedule, data, folder, epochs, *flags):
         (dict(type='MultiStepLR', end=2, milestones=[1]), dict(end=4, milestones=[2])),
     ],
 )
-def test_more_epochs_give_the_rates_of_a_longer_run(short, long, shapes):
-    run(short, shapes, 'resumed', 2)
-    expected = run(short | long, shapes, 'straight', 4)
-    assert run(short, shapes, 'resumed', 4, '--resume')[4:] == pytest.approx(expected[4:])
+def test_more_epochs_give_the_rates_of_a_longer_run(short, long):
+    run(short, 'resumed', 2)
+    expected = run(short | long, 'straight', 4)
+    assert run(short, 'resumed', 4, '--resume')[4:] == pytest.approx(expected[4:])
 
     for name in 'epoch_4.pth', 'last_checkpoint':  # a second interruption, with nothing changed
         Path('resumed', name).unlink()
-    assert run(short, shapes, 'resumed', 4, '--resume')[4:] == pytest.approx(expected[4:])
+    assert run(short, 'resumed', 4, '--resume')[4:] == pytest.approx(expected[4:])
 
 
-def test_more_images_give_the_rates_of_a_run_on_all(shapes):
-    def halve(coco):
-        coco.update(images=coco['images'][:2], annotations=[a for a in coco['annotations'] if a['image_id'] <= 2])
-
+def test_more_images_give_the_rates_of_a_run_on_all():
     cosine = dict(type='CosineAnnealingLR', convert_to_iter_based=True)
-    edit_json(shutil.copytree(shapes, Path('half')) / 'train.json', halve)
-    run(cosine, 'half', 'resumed', 3)
+    run(cosine, 'resumed', 3, images=1)
     for name in 'epoch_2.pth', 'epoch_3.pth', 'last_checkpoint':
         Path('resumed', name).unlink()
-    assert run(cosine, shapes, 'resumed', 3, '--resume')[1:] == pytest.approx(run(cosine, shapes, 'straight', 3)[2:])
+    assert run(cosine, 'resumed', 3, '--resume')[1:] == pytest.approx(run(cosine, 'straight', 3)[2:])
 
 
 def test_a_new_rate_applies_on_resuming(mine, shapes):

@@ -1,11 +1,12 @@
-"""Run by torchrun: trains each config in a folder, and saves what every rank ends with."""
+"""Run by torchrun: tests a checkpoint, trains each config in a folder, and saves what every rank ends with."""
 
 import json
+import runpy
 import sys
 from pathlib import Path
 
 import torch
-from helpers import skip_repeated_work
+from helpers import ROOT, skip_repeated_work
 from mmengine.dist import get_rank
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
@@ -36,7 +37,10 @@ def train(name, *flags):
 
 if __name__ == '__main__':
     skip_repeated_work()
-    for name in sys.argv[1:]:
+    weights, *names = sys.argv[1:]
+    sys.argv[1:] = [weights, '--launcher', 'pytorch', '--out', 'two.pkl']
+    runpy.run_path(ROOT / 'tools/test.py', run_name='__main__')
+    for name in names:
         train(name)
     mishaps = dict(
         taken=['--work-dir', f'work_dirs/{name}'],
