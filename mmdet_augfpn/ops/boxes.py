@@ -25,7 +25,8 @@ def box_iou(first: Tensor, second: Tensor, *, over_first: bool = False) -> Tenso
 
 def coordinates_first(boxes: Tensor) -> Tensor:
     """(4, ...) from (..., 4). On a CPU it is a copy, so that operations run over long contiguous rows."""
-    return boxes.movedim(-1, 0).contiguous() if boxes.is_cpu else boxes.movedim(-1, 0)
+    coordinates = boxes.movedim(boxes.ndim - 1, 0)  # torch exports an axis of -1 as it is, which ONNX forbids
+    return coordinates.contiguous() if boxes.is_cpu else coordinates
 
 
 def _area(coordinates: Tensor) -> Tensor:

@@ -125,7 +125,8 @@ class _OnnxNms(torch.autograd.Function):
     def forward(ctx: Any, boxes: Tensor, scores: Tensor, iou_threshold: float, most: int) -> Tensor:
         rows = []
         for image in range(len(boxes)):
-            kept = nms(boxes[image], scores[image, 0], iou_threshold)[:most]
+            (valid,) = torch.where(scores[image, 0] > -torch.inf)
+            kept = valid[nms(boxes[image, valid], scores[image, 0, valid], iou_threshold)[:most]]
             rows.append(torch.stack([torch.full_like(kept, image), torch.zeros_like(kept), kept], dim=1))
         return torch.cat(rows)
 
