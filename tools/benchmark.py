@@ -17,7 +17,7 @@ import mmdet_augfpn  # noqa: F401  # isort: skip  (first: under mmcv-lite, MMDet
 from mmengine import Config
 from mmengine.registry import init_default_scope
 
-from benchmarks import cross_grid, epochs, label_files, launches, pooling, steps, workload
+from benchmarks import cross_grid, epochs, label_files, launches, pooling, shipping, steps, workload
 from benchmarks.contenders import PLAIN, STOCK, contenders
 from benchmarks.miniature import miniature
 from benchmarks.scenes import write_scenes
@@ -26,12 +26,12 @@ from mmdet_augfpn.engine import device, read_checkpoint, with_amp
 from mmdet_augfpn.engine.cpu import has_native_bfloat16, reuse_freed_memory
 
 ON_ANY_DEVICE = ('pooling', 'cross-grid', 'data', 'labels', 'steps', 'inference', 'epochs')
-USE_WEIGHTS = {'steps', 'inference', 'launches'}
+USE_WEIGHTS = {'steps', 'inference', 'launches', *shipping.SECTIONS}
 
 
 def parse_args() -> Namespace:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument('--only', nargs='+', choices=[*ON_ANY_DEVICE, 'launches'], default=ON_ANY_DEVICE)
+    parser.add_argument('--only', nargs='+', choices=sorted({*ON_ANY_DEVICE, *USE_WEIGHTS}), default=ON_ANY_DEVICE)
     parser.add_argument('--model', default='r50', choices=['r50', 'mobilenetv2', 'mobilenetv2_quick'])
     parser.add_argument('--data', type=Path, help="a COCO-format folder (default: generated scenes of COCO's sizes)")
     weights = parser.add_mutually_exclusive_group()
@@ -99,6 +99,7 @@ def detectors(args: Namespace, configs: dict[str, Config]) -> Iterator[str]:
         yield from (steps.inference(configs, weights, size, args.repeats, args.amp) for size in args.inference_batch)
     if 'launches' in args.only:
         yield launches.run(as_trained, weights, args.batch)
+    yield from shipping.run(args.only, configs, weights, args.repeats)
 
 
 def shared_weights(args: Namespace, stock: Config) -> tuple[workload.Weights, str]:

@@ -38,7 +38,7 @@ def run(args: Namespace) -> None:
         if agreed := export_onnx(cfg, checkpoint, out):
             print(f'Checked on generated pictures: ONNX Runtime agrees with PyTorch on {agreed} detections.')
         else:
-            print('The file runs, but could not be compared: the model scores all boxes alike, as if untrained.')
+            print('The file runs, but could not be compared: in generated pictures the model scores all boxes alike.')
     else:
         export(cfg, checkpoint, out)
     print(f'Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).')

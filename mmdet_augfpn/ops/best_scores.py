@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .boxes import take_rows
+from .constants import constant
 from .nms import top_k
 from .tracing import is_being_traced
 
@@ -24,17 +25,18 @@ def best_scores(
     Returns:
         The float32 scores, their priors and their classes, each (B, K).
     """
+    padding = constant(-torch.inf, torch.float32, logits.device)  # torch 2.1 would export a number as a double
     bounds = logits.amax(dim=2).float().sigmoid()
     if factors is not None:
         bounds = bounds * factors
-    bounds = bounds[:, None] if levels is None else torch.where(levels, bounds[:, None], -torch.inf)
+    bounds = bounds[:, None] if levels is None else torch.where(levels, bounds[:, None], padding)
     bounds, priors = _best_above(bounds, threshold, most)  # (B, L, priors)
 
     scores = take_rows(logits, priors.flatten(1)).float().sigmoid()
     if factors is not None:
         scores = scores * factors.gather(1, priors.flatten(1))[:, :, None]
     if levels is not None:  # a small level was filled up with the priors of others
-        scores = torch.where(bounds.flatten(1)[:, :, None] > threshold, scores, -torch.inf)
+        scores = torch.where(bounds.flatten(1)[:, :, None] > threshold, scores, padding)
     scores, pairs = _best_above(scores.reshape(priors.shape[0], priors.shape[1], -1), threshold, most)
     classes = logits.shape[2]
     return scores.flatten(1), priors.gather(2, pairs // classes).flatten(1), (pairs % classes).flatten(1)

@@ -7,6 +7,7 @@ This file finds the taps; `bags.py` (any device) and `triton_kernel.py` (CUDA) a
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -159,14 +160,15 @@ def _adaptive_taps(start: Tensor, extent: Tensor, size: Tensor, bins: int) -> tu
     # Samples off the map add nothing. Skipping them bounds the taps by the map's size, however large the RoI.
     skipped = ((-1 - bin_start) * divisor / bin_size - 0.5).floor().nan_to_num(0, 0, 0).clamp(min=0)
     needed = torch.minimum(divisor, size + 5)  # a few more than fit between -1 and `size`
-    most = int(needed.max()) if needed.numel() else 1
+    most: Any = needed.max().long() if needed.numel() else 1
+    most = most if torch.jit.is_tracing() else int(most)  # a trace would keep a number for all RoIs
     sample = skipped + torch.arange(most, device=start.device)
     cells, weights = _interpolate(bin_start + (sample + 0.5) * bin_size / divisor, (sample < count) / divisor, size)
 
     # The samples are at most a cell apart, so their taps overlap: merge them.
     first_cell, run = cells[..., :1], torch.arange(most + 2, device=start.device, dtype=torch.int32)
     slot = (cells - first_cell).clamp(0, most + 1).long()
-    merged = weights.new_zeros(*weights.shape[:-1], len(run)).scatter_add_(-1, slot, weights)
+    merged = weights.new_zeros(*weights.shape[:-1], run.shape[0]).scatter_add_(-1, slot, weights)
     return (first_cell + run).minimum(size - 1), merged
 
 

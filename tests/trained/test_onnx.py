@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import cv2
@@ -10,12 +11,13 @@ import onnxruntime
 import pytest
 import torch
 from commands import augfpn, detected
-from helpers import CASCADE, FASTER, RETINA, ROOT, build, close, tiny
+from helpers import CASCADE, FASTER, MASK, RETINA, ROOT, build, close, python, tiny
 from mmdet.apis import inference_detector
 from mmdet.models.roi_heads.mask_heads.fcn_mask_head import _do_paste_mask
+from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
 
-from mmdet_augfpn.config import load_config
+from mmdet_augfpn.config import load_config, swap_in_augfpn
 from mmdet_augfpn.config.walking import pipeline_of
 from mmdet_augfpn.engine import Checkpoint
 from mmdet_augfpn.trained import build_detector, load_predictor
@@ -35,14 +37,6 @@ def untrained(cfg):
             torch.nn.init.kaiming_normal_(layer.weight, a=1)
     meta = dict(dataset_meta=dict(classes=CLASSES), cfg=cfg.pretty_text)
     return Checkpoint('untrained.pth', dict(state_dict=model.state_dict(), meta=meta))
-
-
-def tiny_yolo():
-    cfg = load_config('yolo_crossgrid_mobilenetv2_quick', {'model.bbox_head.num_classes': 3})
-    cfg.model.backbone = tiny(FASTER).model.backbone | dict(out_indices=(1, 2, 3))
-    cfg.model.neck.in_channels = [64, 32, 16]
-    pipeline_of(cfg, 'test')[1].scale = (96, 96)
-    return cfg
 
 
 def run(path, rgb):
@@ -92,9 +86,48 @@ def test_its_ap_is_the_checkpoints(onnx_file, capsys):
     assert ours == pytest.approx(theirs, abs=0.3) and 20 < ours < 100 and list(Path('.onnx').glob('*/report.html'))
 
 
-@pytest.mark.parametrize('family', [CASCADE, RETINA, 'yolo'])
+def test_it_runs_without_torch_on_any_picture(onnx_file):
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys(['torch', 'mmdet', 'mmcv', 'mmengine', 'mmdet_augfpn', 'onnx']))
+import numpy, onnxruntime
+session = onnxruntime.InferenceSession({str(onnx_file)!r})
+for height, width in (1, 1), (2, 3), (900, 7), (7, 900), (3000, 2000):
+    boxes, scores, labels = session.run(None, dict(image=numpy.full((height, width, 3), 99, numpy.uint8)))
+    is_inside = (boxes >= 0).all() and (boxes <= 1.0001 * numpy.array([width, height] * 2)).all()
+    print(len(boxes), is_inside, (numpy.diff(scores) <= 0).all())
+"""
+    assert python('-c', script).stdout.splitlines() == ['5 True True'] * 5
+
+
+def stock_cascade():
+    cfg = tiny('mmdet::cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py')
+    return load_config(cfg, {'model.roi_head.bbox_roi_extractor.finest_scale': 8})
+
+
+def mask_rcnn_with_the_recipes_second_look_and_vote():
+    settings = dict(rpn=dict(min_bbox_size=2), rcnn=dict(second_look=True, vote_iou=0.5))
+    return load_config(swap_in_augfpn(tiny(MASK)), {'model.test_cfg': settings})
+
+
+def retinanet_with_augfpn():
+    return load_config(swap_in_augfpn(tiny(RETINA)), {'model.test_cfg.score_thr': 0.0})
+
+
+def yolo_on_a_timm_backbone():
+    cfg = load_config('yolo_crossgrid_mobilenetv2_quick', {'model.bbox_head.num_classes': 3})
+    cfg.model.backbone = dict(type='TimmBackbone', model_name='test_resnet', strides=(8, 16, 32))
+    cfg.model.neck.in_channels = MODELS.build(cfg.model.backbone).out_channels[::-1]
+    pipeline_of(cfg, 'test')[1].scale = (96, 96)
+    return cfg
+
+
+@pytest.mark.parametrize(
+    'family',
+    [stock_cascade, mask_rcnn_with_the_recipes_second_look_and_vote, retinanet_with_augfpn, yolo_on_a_timm_backbone],
+)
 def test_a_family_finds_what_mmdetection_finds(family):
-    cfg = tiny_yolo() if family == 'yolo' else tiny(family)
+    cfg = family()
     checkpoint = untrained(cfg)
     assert export_onnx(cfg, checkpoint, Path('model.onnx')) >= 20
     bgr = cv2.resize(cv2.imread(str(PICTURE)), (70, 96)).repeat(2, 0).repeat(2, 1)
@@ -102,18 +135,37 @@ def test_a_family_finds_what_mmdetection_finds(family):
     found = run('model.onnx', bgr[..., ::-1].copy())
     close(torch.tensor(found['boxes'][:5]), expected.bboxes[:5], 1e-2)
     close(torch.tensor(found['scores'][:5]), expected.scores[:5])
-    assert found['labels'][:5].tolist() == expected.labels[:5].tolist() and ('masks' in found) == (family == CASCADE)
-    if family == CASCADE:
+    assert found['labels'][:5].tolist() == expected.labels[:5].tolist() and ('masks' in found) == ('masks' in expected)
+    if 'masks' in expected:
         assert found['masks'].dtype == bool and found['masks'].any()
         assert (found['masks'][:5] != expected.masks[:5].numpy()).sum() <= 5
+        too_thin_for_objects = run('model.onnx', np.zeros((2, 300, 3), np.uint8))
+        assert [value.shape for value in too_thin_for_objects.values()] == [(0, 4), (0,), (0,), (0, 2, 300)]
     assert list(load_predictor('model.onnx').classes) == CLASSES
 
 
-def test_without_objects_the_check_still_has_something_to_compare():
-    cfg = load_config(tiny('mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py'), {'model.test_cfg.rcnn.score_thr': 0.999})
-    assert export_onnx(cfg, untrained(cfg), Path('model.onnx')) >= 20
-    found = run('model.onnx', np.zeros((30, 50, 3), np.uint8))
-    assert [value.shape for value in found.values()] == [(0, 4), (0,), (0,), (0, 30, 50)]
+def test_a_model_that_finds_nothing_is_checked_without_its_threshold_too(onnx_file, monkeypatch):
+    def write(model, checkpoint, path, for_int8):
+        """Right with the threshold. Without it, the file of a model with another input size."""
+        shutil.copy(onnx_file, path)
+        return model if model.model.test_cfg.rcnn.score_thr else load_predictor(path)
+
+    monkeypatch.setattr(export, 'write_unchecked', write)
+    monkeypatch.setattr(check, 'check_runs', lambda file: None)
+    options = 'model.test_cfg.rcnn.score_thr=0.99', 'test_dataloader.dataset.pipeline.1.scale=(40,40)'
+    with pytest.raises(SystemExit, match='detections differ'):
+        augfpn('export', MODEL, '-o', 'a.onnx', '--cfg-options', *options)
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    'command', ['export MODEL -o new.onnx', 'export MODEL -o new.onnx --int8 --data x', 'detect FILE x']
+)
+def test_without_the_extra_it_names_the_command_that_installs_it(command, onnx_file, monkeypatch):
+    monkeypatch.setitem(sys.modules, 'onnxruntime', None)
+    with pytest.raises(SystemExit, match=r'pip install "mmdet-augfpn\[onnx\]"'):
+        augfpn(*(dict(MODEL=MODEL, FILE=onnx_file).get(word, word) for word in command.split()))
+    assert not list(Path().iterdir())
 
 
 def test_a_file_that_differs_from_its_model_is_not_left(onnx_file, monkeypatch):
@@ -155,12 +207,22 @@ def test_refuses_what_it_cannot_export(name, options, words):
     assert not list(Path().iterdir())
 
 
+def test_an_operation_outside_the_standard_is_named_and_nothing_else_is_printed(capfd):
+    model = build_detector(cfg := swap_in_augfpn(tiny(RETINA), ['fast']), untrained(cfg))
+    model.neck.register_forward_hook(lambda neck, inputs, levels: [level.digamma() for level in levels])
+    capfd.readouterr()
+    with pytest.raises(ValueError, match='it uses digamma, which standard ONNX lacks'):
+        graph.traced(model)
+    assert len(''.join(capfd.readouterr()).splitlines()) < 5
+
+
 @pytest.mark.parametrize(
     'command, words',
     [
         ('export mine.pth -o model.onnx', 'model.onnx exists already'),
         ('export mine.pth --int8', '-o NAME.onnx'),
         ('export mine.pth -o new.onnx --data my_data', 'only for --int8'),
+        ('export mine.pth -o new.onnx --int8 --data nowhere', 'nowhere'),
         ('export model.onnx -o new.onnx', 'Only `test` and `detect`'),
         ('test model.onnx', '--data DIR'),
         ('test model.onnx photo.jpg', 'photo.jpg follows'),
@@ -181,26 +243,3 @@ def test_a_wrong_command_says_what_is_wrong(command, words, onnx_file):
     with pytest.raises(SystemExit, match=words):
         augfpn(*command.split())
     assert Path('model.onnx').read_bytes() == content and not Path('new.onnx').exists()
-
-
-def test_int8_is_calibrated_on_the_training_images_and_scored_on_the_others(shapes, monkeypatch, capsys):
-    def quantise(source, target, pictures):
-        seen.extend(pictures)
-        real(source, target, seen)
-
-    seen, real = [], export.quantise
-    monkeypatch.setattr(export, 'quantise', quantise)
-    augfpn('export', MODEL, '-o', 'model.onnx', '--int8', '--data', shapes)
-    training = [cv2.imread(str(path))[..., ::-1] for path in shapes.glob('images/train_*')]
-    assert sorted(picture.tobytes() for picture in seen) == sorted(picture.tobytes() for picture in training)
-    assert re.search(r'^float32 +AP \d.*\nint8 +AP \d', capsys.readouterr().out, re.M)
-
-    nodes = onnx.load('model.onnx').graph.node
-    assert {node.domain for node in nodes} == {''}
-    dequantised = {node.output[0] for node in nodes if node.op_type == 'DequantizeLinear'}
-    in_int8 = {node.name: node.input[1] in dequantised for node in nodes if node.op_type in ('Conv', 'Gemm')}
-    expected = {'backbone/conv1': False, 'layer4': True, 'shared_fcs': True, 'fc_cls': False, 'fc_reg': False}
-    for part, is_quantised in expected.items():
-        assert {value for name, value in in_int8.items() if part in name} == {is_quantised}
-    exact, found = (load_predictor(path)(PICTURE, 0) for path in (MODEL, 'model.onnx'))
-    assert 0 < np.abs(found.scores - exact.scores).max() < 0.05

@@ -188,8 +188,15 @@ class FastRPNHead(RPNHead):
         maps = [to_channels_last(level) for level in x]
         weight, bias = (part.to(autocast_dtype(part)) for part in self._output_layer())  # once for all levels
         with faster_convolutions(maps[0]):
-            outputs = [F.conv2d(self.rpn_conv(level).relu_(), weight[:, :, None, None], bias) for level in maps]
-        return [level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, OUTPUTS) for level in outputs]
+            outputs = [_at_each_cell(self.rpn_conv(level).relu_(), weight, bias) for level in maps]
+        return [level.reshape(level.shape[0], -1, OUTPUTS) for level in outputs]
+
+
+def _at_each_cell(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A linear layer, from (B, C, H, W) to (B, H, W, outputs). As a product it keeps int8 maps channels-last."""
+    if torch.onnx.is_in_onnx_export():
+        return F.linear(hidden.permute(0, 2, 3, 1), weight, bias)
+    return F.conv2d(hidden, weight[:, :, None, None], bias).permute(0, 2, 3, 1)
 
 
 def _best_of_each_level(outputs: list[Tensor], most: int) -> tuple[Tensor, Tensor]:

@@ -14,6 +14,7 @@ from ..predictor import ModelPredictor, Predictor, confident
 PROBES = (((300, 380), 1), ((390, 100), 2), ((20, 410), 3))
 """For each picture, its proportions and by how much it is larger than the network's input."""
 SCORE_TOLERANCE = 0.01  # as a share of the score
+LOWEST_SCORE = 5e-5  # ONNX Runtime's sigmoid errs by some 1e-7, which below this is no small share
 BOX_TOLERANCE = 0.001  # as a share of the picture's longer side
 MASK_TOLERANCE = 0.02  # as a share of the pixels in either mask
 TIE = 1e-4  # scores that differ by a smaller share than this may come out in either order
@@ -70,7 +71,8 @@ def _are_alike(mask: Tensor, other: Tensor) -> bool:
 
 
 def _detections(predictor: Predictor, bgr: np.ndarray) -> InstanceData:
-    return confident(predictor.run(predictor.prepare(as_loaded(bgr, predictor.loading))), predictor.classes, 0)
+    found = predictor.run(predictor.prepare(as_loaded(bgr, predictor.loading)))
+    return confident(found, predictor.classes, LOWEST_SCORE)
 
 
 def _probes(model: ModelPredictor) -> Iterator[np.ndarray]:

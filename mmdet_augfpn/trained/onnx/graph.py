@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from ...extras import require
-from .gathering import fill_in_scans
 from .preprocessing import Preprocessing
+from .scans import fill_in_scans
 
 OPSET = 17  # the newest that torch 2.1 writes
 MASK_CHUNKS = 8  # masks are pasted as floats, and a share of them at a time needs less memory than the result
 TRACED_PICTURE = (64, 160, 3)
+KEEP_UNKNOWN_OPS = torch.onnx.OperatorExportTypes.ONNX_FALLTHROUGH  # or torch prints the whole graph at the first
 
 
 class WholeDetector(nn.Module):
@@ -79,10 +80,13 @@ def traced(model: Any) -> Any:
             output_names=list(shapes),
             dynamic_axes=dict(image={0: 'height', 1: 'width'}),
             opset_version=OPSET,
+            operator_export_type=KEEP_UNKNOWN_OPS,
             **the_tracer,
         )
     proto = onnx.load_from_string(file.getvalue())
     fill_in_scans(proto)
+    if unknown := sorted({node.op_type for node in proto.graph.node if node.domain}):
+        raise ValueError(f'it uses {", ".join(unknown)}, which standard ONNX lacks')
     for output in proto.graph.output:
         kind = output.type.tensor_type.elem_type
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, kind, shapes[output.name]))

@@ -62,9 +62,10 @@ class Preprocessing(nn.Module):
             pixels = _padded(pixels, _padded_size(size_of(pixels), self.pad), self.pad.pad_val.get('img', 0))
         size = size_of(pixels)
         whole_size = _next_multiple(size, self.preprocessor.pad_size_divisor)
-        return NetworkInput(
-            _padded(self._normalised(pixels), whole_size, self.preprocessor.pad_value), size[None], zoom
-        )
+        images = _padded(self._normalised(pixels), whole_size, self.preprocessor.pad_value)
+        # Without this ONNX Runtime does all of the above channels-last before an int8 layer, six times as slowly.
+        images = images.reshape(1, -1, images.shape[2], images.shape[3])
+        return NetworkInput(images, size[None], zoom)
 
     def _normalised(self, rgb: Tensor) -> Tensor:
         """The loader gives BGR, so a preprocessor that swaps the channels wants RGB."""
