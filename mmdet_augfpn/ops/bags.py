@@ -17,7 +17,7 @@ from .tracing import is_being_traced
 
 LARGE = 2**22
 """Values. By default glibc maps tensors not much larger than this anew each time, and each page of them faults."""
-PIECE = 2**20
+PIECE = 2**21
 """Values that are pooled at a time from a large pyramid, so that they are still in the cache when they are copied."""
 STRIP = 64
 """The width, in cells, of the strips in which a large map is walked."""
@@ -74,21 +74,19 @@ class TapMatrix:
     def _times_in_pieces(self, levels: Sequence[Tensor]) -> Tensor:
         """The same with no large tensor but the result: the levels are not joined, and the bags are made as needed."""
         dtype, channels = levels[0].dtype, levels[0].shape[1]
-        pooled = _large_empty((*self.bins, channels), dtype)
+        pooled = _large_empty((self.bins.numel(), channels), dtype)
+        row_of_bin = torch.arange(len(pooled), device=pooled.device).view(self.bins)
         rois_in_a_piece = max(PIECE // (self.bins[1] * self.bins[2] * channels), 1)
         for level, (rows, first_row) in enumerate(zip(levels, accumulate(self.rows_by_level, initial=0))):
             rows = rows.to(self.taps.y_weight.dtype)
             rois, k = self._readers_of(level)
             y, *others = (part[rois, :, k, None] for part in self.taps)
-            taps = Taps(y - first_row, *others)
+            taps, places = Taps(y - first_row, *others), row_of_bin[rois, :, :, k]
             for first in range(0, len(rois), rois_in_a_piece):
                 piece = slice(first, first + rois_in_a_piece)
                 sums = self._multiply_out(Taps(*(part[piece] for part in taps))).times(rows).to(dtype)
-                # NumPy copies whole rows to their places, and torch value by value.
-                _bytes(pooled)[rois[piece].numpy(), :, :, k[piece].numpy()] = _bytes(
-                    sums.view(-1, *self.bins[1:3], channels)
-                )
-        return pooled
+                pooled.index_copy_(0, places[piece].flatten(), sums)
+        return pooled.view(*self.bins, channels)
 
     def _readers_of(self, level: int) -> tuple[Tensor, Tensor]:
         """The r and k that read `level`, down one strip of the map after another: neighbours share cached rows."""
@@ -114,11 +112,6 @@ class _Product(torch.autograd.Function):
         for factor in matrix.transposed:
             sums = factor.times(sums.contiguous())
         return None, *sums.to(grad.dtype).split(matrix.rows_by_level)
-
-
-def _bytes(tensor: Tensor) -> np.ndarray:
-    """NumPy has no bfloat16."""
-    return tensor.view(torch.uint8).numpy()
 
 
 def _large_empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
