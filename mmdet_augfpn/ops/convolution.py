@@ -82,7 +82,7 @@ def _is_intel() -> bool:
 
 
 def _suits_onednn(x: Tensor) -> bool:
-    return x.dtype == torch.float32 and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    return x.dtype == torch.float32 and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
 
 
 def _is_channels_last(x: Tensor) -> bool:
