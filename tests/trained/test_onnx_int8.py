@@ -102,7 +102,7 @@ def test_it_is_calibrated_on_the_training_images_and_scored_on_the_others(shapes
     assert 'QLinearMatMul' in {node.op_type for node in inner} and 'RoiAlign' not in {node.op_type for node in nodes}
     dequantised = {node.output[0] for node in nodes if node.op_type == 'DequantizeLinear'}
     in_int8 = {node.name: node.input[1] in dequantised for node in nodes if node.op_type in ('Conv', 'Gemm')}
-    expected = {'backbone/conv1': False, 'layer4': True, 'shared_fcs': True, 'fc_cls': False, 'fc_reg': False}
+    expected = {'backbone/conv1': False, 'fpn_convs': True, 'shared_fcs': True, 'fc_cls': False, 'fc_reg': False}
     for part, is_quantised in expected.items():
         assert {value for name, value in in_int8.items() if part in name} == {is_quantised}
     exact, found = (load_predictor(path)(PICTURE, 0) for path in (MODEL, 'model.onnx'))

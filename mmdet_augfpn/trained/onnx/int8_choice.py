@@ -1,7 +1,6 @@
 """Chooses the nodes of a graph that work in 8 bits."""
 
 from collections.abc import Sequence
-from itertools import islice, takewhile
 from typing import Any
 
 from .scans import rows_of
@@ -12,8 +11,8 @@ MOVE = ('Gather', 'Reshape', 'Transpose')
 BETWEEN_LAYERS = ('Add', 'Clip', 'Concat', 'LeakyRelu', 'MaxPool', 'Relu', 'Resize', *MOVE)
 """These have int8 kernels, so maps need not turn to floats for them."""
 TAKE_APART = ('ArgMax', 'Gather', 'GatherElements', 'GatherND', 'Shape', 'Slice', 'Split', 'TopK')
-LONGEST_STEM = 4  # layers
-WIDE_ENOUGH = 64  # output channels, with which the stem ends
+LONGEST_STEM = 18  # layers: MobileNetV2's down to stride 8. A ResNet has no narrow ones.
+WIDE_ENOUGH = 64  # output channels
 _FIRST_INPUT_ONLY = ('Clip', 'Resize', *MOVE)
 
 Shapes = dict[str, tuple[int, ...]]
@@ -60,10 +59,11 @@ def _pooled_bins(nodes: Sequence) -> set[str]:
 
 
 def _stem_outputs(nodes: Sequence, constants: Shapes) -> set[str]:
-    """The first layers have too few channels to average errors out, and too few to gain much speed."""
-    first = islice((node for node in nodes if node.op_type == 'Conv' and _is_layer(node, constants)), LONGEST_STEM)
-    narrow = takewhile(lambda conv: constants[conv.input[1]][0] < WIDE_ENOUGH, first)
-    return {conv.output[0] for conv in narrow}
+    """The first layers, up to the last narrow one. Those do not average errors out, and gain little speed."""
+    stem = [node for node in nodes if node.op_type == 'Conv' and _is_layer(node, constants)][:LONGEST_STEM]
+    while stem and constants[stem[-1].input[1]][0] >= WIDE_ENOUGH:
+        stem.pop()
+    return {conv.output[0] for conv in stem}
 
 
 def _groups(node: Any) -> int:
