@@ -11,6 +11,7 @@ fitted = dict(
     proposals=100,
     candidates=200,
     sampled_rois=64,
+    class_loss_weight=1.0,
     epochs=14,
     val_interval=7,
 )
@@ -35,7 +36,11 @@ model = dict(
     roi_head=dict(
         bbox_roi_extractor=dict(out_channels=width, finest_scale=fitted['size_rule']),
         bbox_head=dict(
-            in_channels=width, fc_out_channels=256, reg_class_agnostic=True, loss_bbox=dict(loss_weight=2.0)
+            in_channels=width,
+            fc_out_channels=256,
+            reg_class_agnostic=True,
+            loss_cls=dict(loss_weight=fitted['class_loss_weight']),
+            loss_bbox=dict(loss_weight=2.0),
         ),
     ),
     train_cfg=dict(
@@ -59,7 +64,10 @@ train_pipeline = [
 ]
 in_process = dict(num_workers=0, persistent_workers=False)
 train_dataloader = dict(
-    **in_process, batch_size=4, dataset=dict(pipeline=train_pipeline, filter_cfg=dict(filter_empty_gt=False))
+    **in_process,
+    batch_size=4,
+    sampler=dict(type='RareClassSampler'),
+    dataset=dict(pipeline=train_pipeline, filter_cfg=dict(filter_empty_gt=False)),
 )
 val_dataloader = test_dataloader = in_process
 
@@ -76,4 +84,4 @@ param_scheduler = [
 ]
 train_cfg = dict(max_epochs=fitted['epochs'], val_interval=fitted['val_interval'])
 default_hooks = dict(checkpoint=dict(max_keep_ckpts=2))
-auto_scale_lr = None  # Muon's steps have a fixed length, which a larger batch does not call to change
+auto_scale_lr = None  # it scales in proportion, which suits SGD; --batch-size scales by the square root

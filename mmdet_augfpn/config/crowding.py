@@ -22,6 +22,7 @@ def make_room(cfg: Config, most_objects: int, keep_model: bool) -> list[str]:
     detections = 100 * math.ceil(1.5 * most_objects / 100)
     parts = list(sections(cfg.model, 'model')) + list(sections(cfg.get('tta_model'), 'tta_model'))
     changes = []
+    fits_its_proposals = 'fit_to_data' in cfg  # such a recipe trains on crops, and not on the fullest image
 
     def at_least(path: str, section: dict, key: str, count: int) -> None:
         if 0 < (section.get(key) or 0) < count:  # -1 and None are no cap
@@ -41,7 +42,8 @@ def make_room(cfg: Config, most_objects: int, keep_model: bool) -> list[str]:
     for path, section in parts:
         names = path.split('.')
         at_test_time = 'test_cfg' in names or 'tta_cfg' in names
-        proposes = 'rpn_proposal' in names or (at_test_time and 'rpn' in names)
+        proposes_in_training = 'rpn_proposal' in names and not fits_its_proposals
+        proposes = proposes_in_training or (at_test_time and 'rpn' in names)
         if at_test_time or proposes:
             at_least(path, section, 'nms_pre', 4 * detections)
             for key in _DETECTION_CAPS:

@@ -33,6 +33,7 @@ KEYS = dict(
     proposals=('model.train_cfg.rpn_proposal.max_per_img', 'model.test_cfg.rpn.max_per_img'),
     candidates=('model.train_cfg.rpn_proposal.nms_pre', 'model.test_cfg.rpn.nms_pre'),
     sampled_rois=('model.train_cfg.rcnn.sampler.num',),
+    class_loss_weight=('model.roi_head.bbox_head.loss_cls.loss_weight',),
     epochs=('train_cfg.max_epochs',),
     val_interval=('train_cfg.val_interval',),
 )

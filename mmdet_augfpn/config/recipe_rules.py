@@ -10,6 +10,7 @@ from mmengine import ConfigDict
 from ..data.statistics import Statistics
 
 FINEST_STRIDE, COARSEST_STRIDE = 4, 64
+MOST_ENLARGEMENT = 1.5
 
 
 class Facts(NamedTuple):
@@ -31,9 +32,9 @@ class Facts(NamedTuple):
 
 
 def input_size(facts: Facts) -> tuple[int, int]:
-    """The median object gets the recipe's `object_size`. Enlarging an image would show nothing new."""
+    """The median object gets the recipe's `object_size`. Even an enlarged image helps, as the strides are fixed."""
     share = np.median(np.sqrt(facts.data.sizes.prod(axis=1)))
-    wanted = min(facts.recipe.object_size / share, np.median(facts.data.long_sides))
+    wanted = min(facts.recipe.object_size / share, MOST_ENLARGEMENT * np.median(facts.data.long_sides))
     side = _rounded(wanted, 32, *facts.recipe.input_range)
     return side, side
 
@@ -69,6 +70,11 @@ def sampled_rois(facts: Facts) -> int:
     return _rounded(0.6 * facts.chosen.get('proposals', facts.recipe.least_proposals), 32, 64, 512)
 
 
+def class_loss_weight(facts: Facts) -> float:
+    """Among many classes, most mistakes are of the class, while the box loss would still lead the gradient."""
+    return min(round(1 + math.log(facts.data.classes, 4), 1), 3.0)
+
+
 def epochs(facts: Facts) -> int:
     """Four times the images get twice the steps."""
     return _rounded(facts.recipe.epochs_for_100_images * math.sqrt(100 / len(facts.data.objects)), 1, 1, 100)
@@ -93,6 +99,7 @@ RULES: dict[str, Callable[[Facts], object]] = {
         proposals,
         candidates,
         sampled_rois,
+        class_loss_weight,
         epochs,
         val_interval,
     )

@@ -7,12 +7,14 @@ from .metric import SourceIdCocoMetric
 from .object_crop import ObjectCrop
 from .options import DataOptions
 from .prepare import Prepared, prepare
+from .rare_class_sampler import RareClassSampler
 
 __all__ = [
     'DataOptions',
     'FolderDataset',
     'ObjectCrop',
     'Prepared',
+    'RareClassSampler',
     'SourceIdCocoMetric',
     'image_reader',
     'is_image_name',

@@ -15,7 +15,8 @@ class ObjectCrop(RandomCrop):
     A step then costs the same at any input size, and few of its pixels are spent on empty background.
 
     Args:
-        around_object: The share of crops that are placed so. The others fall anywhere.
+        around_object: The share of crops that are placed so, equally often for each class in the image. The others
+            fall anywhere.
         least_visible: An object of which the crop shows a smaller share is ignored, as a crowd region is.
     """
 
@@ -29,22 +30,29 @@ class ObjectCrop(RandomCrop):
         boxes, is_ignored = get_box_tensor(results['gt_bboxes']).numpy(), results['gt_ignore_flags']
         image = np.array(results['img'].shape[1::-1])
         window = np.minimum(self.crop_size, image)
-        self._corner = self._draw_corner(boxes[~is_ignored], window, image - window)
+        box = self._draw_object(boxes[~is_ignored], results['gt_bboxes_labels'][~is_ignored])
+        self._corner = _draw_corner(box, window, image - window)
         shown = np.clip(boxes, np.tile(self._corner, 2), np.tile(self._corner + window, 2))
         is_cut_off = _areas(shown) < self.least_visible * _areas(boxes)
         return super().transform(results | dict(gt_ignore_flags=is_ignored | is_cut_off))
 
-    def _draw_corner(self, boxes: np.ndarray, window: np.ndarray, room: np.ndarray) -> np.ndarray:
-        """The crop's least x and y. Of an object that is larger than the crop, it shows nothing but that object."""
-        first, last = np.zeros(2), room
-        if len(boxes) and np.random.rand() < self.around_object:
-            box = boxes[np.random.randint(len(boxes))]
-            first, last = np.sort([np.ceil(box[2:]) - window, np.floor(box[:2])], axis=0).clip(0, room)
-        return np.random.randint(first, last + 1)
+    def _draw_object(self, boxes: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+        if not len(boxes) or np.random.rand() >= self.around_object:
+            return None
+        label = np.random.choice(np.unique(labels))
+        return boxes[np.random.choice(np.flatnonzero(labels == label))]
 
     def _rand_offset(self, margin: tuple[int, int]) -> tuple[int, int]:
         x, y = self._corner.tolist()
         return y, x
+
+
+def _draw_corner(box: np.ndarray | None, window: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """The crop's least x and y. Of an object that is larger than the crop, it shows nothing but that object."""
+    if box is None:
+        return np.random.randint(room + 1)
+    first, last = np.sort([np.ceil(box[2:]) - window, np.floor(box[:2])], axis=0).clip(0, room).astype(int)
+    return np.random.randint(first, last + 1)
 
 
 def _areas(boxes: np.ndarray) -> np.ndarray:

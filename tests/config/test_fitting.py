@@ -19,11 +19,11 @@ QUICK = 'faster_rcnn_augfpn_mobilenetv2_quick'
 recipe = cache(load_config)
 
 
-def fitted(folder, cfg, side, box, objects=4, images=100):
+def fitted(folder, cfg, side, box, objects=4, images=100, classes=1):
     """The value at every key of each setting, for images of `side` pixels that all have the same boxes."""
     records = [dict(id=index, width=side, height=side // 2) for index in range(images)]
-    boxes = [dict(image_id=index, bbox=[0, 0, *box]) for index in range(images) for _ in range(objects)]
-    crowd = [dict(image_id=0, bbox=[0, 0, side, 1], iscrowd=1)] * len(boxes)
+    boxes = [dict(image_id=n // objects, category_id=n % classes, bbox=[0, 0, *box]) for n in range(images * objects)]
+    crowd = [dict(image_id=0, category_id=99, bbox=[0, 0, side, 1], iscrowd=1)] * len(boxes)
     (folder / 'train.json').write_text(json.dumps(dict(images=records, annotations=boxes + crowd)))
     fit_recipe(cfg := load_config(cfg), str(folder / 'train.json'))
     return {name: [value_at(cfg, key) for key in keys] for name, keys in KEYS.items()}
@@ -33,7 +33,7 @@ def fitted(folder, cfg, side, box, objects=4, images=100):
     'side, box, size, scale',
     [
         (1000, (80, 80), 480, 4),  # the objects get their 38 pixels
-        (448, (6, 6), 448, 2),  # but no image is enlarged for it
+        (320, (6, 6), 480, 2),  # but no image is enlarged by more than half
         (4000, (20, 20), 640, 2),
         (640, (300, 300), 320, 4),
     ],
@@ -45,10 +45,11 @@ def test_the_input_and_the_anchors_suit_the_objects(tmp_path, side, box, size, s
 
 def test_shapes_crowds_and_the_number_of_images(tmp_path):
     few = fitted(tmp_path, recipe(QUICK), 640, (20, 60), images=25)
-    many = fitted(tmp_path, recipe(QUICK), 640, (20, 60), objects=60, images=400)
+    many = fitted(tmp_path, recipe(QUICK), 640, (20, 60), objects=60, images=400, classes=4)
     assert few['anchor_ratios'] == [[2.0, 3.0, 4.5]] * 2 and few['size_rule'] == [44]
     assert (few['proposals'], few['candidates'], few['sampled_rois']) == ([100] * 2, [200] * 2, [64])
     assert (many['proposals'], many['candidates'], many['sampled_rois']) == ([300] * 2, [600] * 2, [192])
+    assert (few['class_loss_weight'], many['class_loss_weight']) == ([1], [2])
     assert few['epochs'][0] == 4 * many['epochs'][0] and few['epochs'][0] / few['val_interval'][0] == 4
 
 

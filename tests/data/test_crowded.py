@@ -91,3 +91,9 @@ def test_the_data_sets_the_caps(tmp_path):
     cfg.model.test_cfg, cfg.tta_model = dict(nms_pre=-1, max_per_img=100), dict(tta_cfg=dict(max_per_img=100))
     cfg = use_dataset(cfg, export(tmp_path, crowd))
     assert cfg.model.test_cfg == dict(nms_pre=-1, max_per_img=200) and cfg.tta_model.tta_cfg.max_per_img == 200
+
+
+def test_a_recipe_that_trains_on_crops_makes_room_only_for_testing():
+    cfg = load_config('faster_rcnn_fpn_mobilenetv2_quick')
+    make_room(cfg, 300, keep_model=False)
+    assert (cfg.model.train_cfg.rpn_proposal.max_per_img, cfg.model.test_cfg.rpn.max_per_img) == (100, 1000)

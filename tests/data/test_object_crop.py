@@ -7,14 +7,14 @@ from mmdet_augfpn.data import ObjectCrop
 WIDTH, HEIGHT = 200, 120
 
 
-def cropped(boxes, ignored=None, size=(64, 48), **options):
+def cropped(boxes, ignored=None, size=(64, 48), labels=None, **options):
     """The crop's corner, read from its pixels, and the results."""
     image = np.stack(np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT)), axis=2)
     results = ObjectCrop(size, **options)(
         dict(
             img=image,
             gt_bboxes=HorizontalBoxes(torch.tensor(boxes, dtype=torch.float32).reshape(-1, 4)),
-            gt_bboxes_labels=np.arange(len(boxes)),
+            gt_bboxes_labels=np.array(labels or range(len(boxes))),
             gt_ignore_flags=np.array(ignored or [False] * len(boxes), dtype=bool),
         )
     )
@@ -30,6 +30,13 @@ def test_holds_an_object_whole_and_never_aims_at_a_crowd():
         assert results['gt_bboxes'].numpy().tolist() == [(box - np.tile(corner, 2)).tolist()]
         corners.add(tuple(corner))
     assert len(corners) > 20
+
+
+def test_each_class_in_the_image_is_aimed_at_equally_often():
+    np.random.seed(0)
+    boxes, labels = [[0, 0, 9, 9]] * 9 + [[190, 110, 199, 119]], [3] * 9 + [1]
+    shown = [cropped(boxes, labels=labels, around_object=1)[1]['gt_bboxes_labels'][0] for _ in range(100)]
+    assert 35 < shown.count(1) < 65
 
 
 def test_an_object_that_is_mostly_cut_off_is_ignored():
