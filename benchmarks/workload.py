@@ -19,6 +19,7 @@ from torch import Tensor
 
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.engine import device
+from mmdet_augfpn.models.precision import keep_boxes_in_float32
 
 Weights = dict[str, Tensor] | None
 FIT_BATCHES, FIT_RATE, FIT_WARM_UP = 32, 3e-4, 20
@@ -45,6 +46,8 @@ def build_detector(cfg: Config, weights: Weights) -> Any:
 def training_step(cfg: Config, weights: Weights) -> Callable[[dict], object]:
     """`train_step` at a learning rate of zero: the work is the same, and the weights stay."""
     model = build_detector(cfg, weights).train()
+    if cfg.optim_wrapper.get('type') == 'CpuAmpOptimWrapper':  # as our runner does: compiled NMS takes no bfloat16
+        keep_boxes_in_float32(model)
     optimiser = build_optim_wrapper(model, cfg.optim_wrapper)
     for group in optimiser.param_groups:
         group['lr'] = 0.0

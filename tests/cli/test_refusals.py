@@ -18,7 +18,7 @@ SLIPS = {
     'test WEIGHTS --launcher pytorch': 'torchrun',
     'explain WEIGHTS': 'either images or --data',
     'explain WEIGHTS --data DATA': 'nothing to explain',
-    'export WEIGHTS -o model.ONNX': 'misnamed',
+    'export WEIGHTS -o model.ENGINE': 'cannot write such a file',
     'demo --epochs 0': 'at least 1',
     'demo --images 0': 'at least 1',
     'swap tiny.py -o new.txt': 'is a .py file',

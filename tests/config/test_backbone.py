@@ -32,9 +32,8 @@ def offline(monkeypatch):
 
 def test_the_zoo_config_is_what_the_option_makes():
     made = with_backbone('faster_rcnn_augfpn_mobilenetv2_quick', 'timm/convnext_atto')
-    assert not differing_keys(
-        made.to_dict(), load_config(zoo_config('faster_rcnn_augfpn_convnext_atto_quick')).to_dict()
-    )
+    written = load_config(zoo_config('faster_rcnn_augfpn_convnext_atto_quick'))
+    assert differing_keys(made.to_dict(), written.to_dict()) == ['earlier_recipe']
     with pytest.raises(FileNotFoundError, match='no config faster. It has: .*faster_rcnn_fpn_r50'):
         zoo_config('faster')
 

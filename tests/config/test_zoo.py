@@ -36,7 +36,9 @@ def test_builds_and_steps_on_own_data(name, shapes):
 def test_a_config_and_its_baseline_differ_only_in_the_augfpn_parts(model):
     swapped, config = swap_in_augfpn(f'faster_rcnn_fpn_{model}'), load_config(f'faster_rcnn_augfpn_{model}')
     papers_start = ['model.neck.start_as_fpn', 'model.roi_head.bbox_roi_extractor.start_as_fpn']
-    assert differing_keys(swapped.to_dict(), config.to_dict()) == ([] if 'quick' in model else papers_start)
+    assert differing_keys(swapped.to_dict(), config.to_dict()) == (
+        ['earlier_recipe'] if 'quick' in model else papers_start
+    )
 
 
 def test_the_listings_name_every_config():
