@@ -1,3 +1,4 @@
+import errno
 from itertools import islice
 from pathlib import Path
 
@@ -24,3 +25,9 @@ def test_a_dangling_link_counts_as_a_file(here):
     Path('link').symlink_to('gone')
     with pytest.raises(FileExistsError, match='link'):
         refuse_existing('free', 'link')
+
+
+def test_an_error_names_the_file_that_was_asked_for(here):
+    with pytest.raises(OSError) as raised, whole_file('file'):
+        raise OSError(errno.ENOSPC, 'No space')
+    assert (raised.value.errno, raised.value.strerror, raised.value.filename) == (errno.ENOSPC, 'No space', 'file')

@@ -7,8 +7,10 @@ import torch
 from commands import augfpn, contents, detected, edit_json, train
 from helpers import MASK, build, tiny_file
 from mmengine import MessageHub
+from mmengine.visualization import Visualizer
 
 from mmdet_augfpn.config import load_config
+from mmdet_augfpn.config.swap_report import Report
 
 NO_DOWNLOAD = ['--cfg-options', 'model.backbone.init_cfg=None']
 PURE_PYTHON = """
@@ -49,8 +51,7 @@ def run(shapes, tmp_path_factory):
     return folder / 'swapped.py', folder / 'epoch_1.pth'
 
 
-def test_errors_are_short_and_say_what_to_do(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_errors_are_short_and_say_what_to_do(here):
     for args, message in [
         (['faster_rcnn_augfpn_r50'], 'data/coco.*--data DIR'),
         (['configs/faster_rcnn_augfpn_r50.py', '--data', '.'], 'no COCO annotation file'),
@@ -58,7 +59,7 @@ def test_errors_are_short_and_say_what_to_do(tmp_path, monkeypatch):
     ]:
         with pytest.raises(SystemExit, match=message):
             augfpn('train', *args)
-    assert not list(tmp_path.iterdir())
+    assert not list(here.iterdir())
 
 
 def test_explain_gates_on_data_with_other_classes(run, shapes, tmp_path, tmp_path_factory):
@@ -84,6 +85,8 @@ def test_yolo_trains_logs_unmatched_and_explains(shapes, tmp_path, capsys):
     assert 'unmatched: 0.0' in next(tmp_path.glob('*/*.log')).read_text()
     augfpn('explain', config, tmp_path / 'epoch_1.pth', '--data', shapes, '-o', tmp_path / 'out', '--pictures', 1)
     assert [path.name for path in (tmp_path / 'out').iterdir()] == ['val_001.jpg.cells.png']
+    with pytest.raises(SystemExit, match='works on labelled objects'):
+        augfpn('explain', tmp_path / 'epoch_1.pth', shapes / 'images', '-o', tmp_path / 'out')
 
 
 @pytest.mark.parametrize('name', ['yolo_crossgrid_mobilenetv2', 'faster_rcnn_augfpn_crossgrid_r50'])
@@ -123,6 +126,7 @@ def test_test_dumps_and_draws_under_any_class_name(run, shapes, here):
         'test', 'renamed.pth', '--data', 'data', '--out', 'found.pkl', '--show-dir', 'shown', '--cfg-options', threshold
     )
     assert len(pickle.loads(Path('found.pkl').read_bytes())) == len(list(here.glob('work_dirs/test/*/shown/*'))) == 2
+    assert Visualizer.get_current_instance().dataset_meta['classes'] == [names[0], 'class 1', names[2]]
 
 
 def test_a_stored_config_follows_the_data(mine, shapes):
@@ -182,3 +186,19 @@ def test_demo_twice(here, monkeypatch, capsys):
     said = capsys.readouterr()
     assert '\nAP ' in said.out and 'Epoch 2/2' in said.out
     assert len(list(here.glob('work_dirs/demo_2/pictures/*.jpg'))) == 1 and not contents('work_dirs/demo')
+
+
+@pytest.mark.parametrize(
+    'flags, lines', [([], ['changed 2 more to their faster equals']), (['--verbose'], ['a -> FastA', 'b -> FastB'])]
+)
+def test_upgrade_only_counts_the_faster_modules(flags, lines, here, monkeypatch, capsys):
+    monkeypatch.setattr('mmdet_augfpn.cli.upgrade.upgrade', lambda *_: Report(lines=['c', 'a -> FastA', 'b -> FastB']))
+    augfpn('upgrade', 'a.py', 'a.pth', '-o', 'new', *flags)
+    assert capsys.readouterr().out.splitlines()[:-1] == ['c', *lines]
+
+
+def test_explain_passes_over_an_odd_file(run, here, capsys):
+    Path('empty.jpg').touch()
+    augfpn('explain', run[1], 'empty.jpg')
+    said = capsys.readouterr()
+    assert 'empty.jpg: it is empty' in said.err and 'Wrote 0 pictures' in said.out

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from mmengine import Config
+from toy import toy
 
 from mmdet_augfpn.cli import parse
 from mmdet_augfpn.cli.sizing import keys_set, sized_on_data
@@ -54,3 +55,8 @@ def test_a_missing_or_contrary_argument_gets_the_usage(command, capsys):
     with pytest.raises(SystemExit, match='2'):
         parse(command.split())
     assert capsys.readouterr().err.startswith('usage: augfpn')
+
+
+def test_epochs_of_a_config_that_counts_steps():
+    cfg = toy(train_cfg=dict(_delete_=True, by_epoch=False, max_iters=99))
+    assert sized_on_data(cfg, parse(['train', '--epochs', '3'])).train_cfg.max_iters == 3 * 2

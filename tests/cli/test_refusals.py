@@ -19,6 +19,7 @@ SLIPS = {
     'explain WEIGHTS': 'either images or --data',
     'explain WEIGHTS --data DATA': 'nothing to explain',
     'export WEIGHTS -o model.ENGINE': 'cannot write such a file',
+    'compare tiny.py WEIGHTS --backbone timm/resnet18': 'has its backbone',
     'demo --epochs 0': 'at least 1',
     'demo --images 0': 'at least 1',
     'swap tiny.py -o new.txt': 'is a .py file',

@@ -22,6 +22,7 @@ BASE = small_config()
 CLEAN = {split: {n: scene for n, scene in SCENES.items() if SPLITS[n] == split} for split in ('train', 'val')}
 BACKGROUND = dict(train=CLEAN['train'] | {6: []}, val=CLEAN['val'])
 PART = '<part><name>tip</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox></part>'
+MASK = dict(label='cap', points=[[1, 1], [5, 5]], shape_type='mask', mask='AAAA')
 BOMB = '<!DOCTYPE a [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><annotation>&b;</annotation>'
 
 
@@ -157,6 +158,13 @@ REFUSED = {
     'p2.xml is not a Pascal VOC file in UTF-8': xml('</annotation>', ''),
     'starts with <svg>': xml('annotation', 'svg'),
     "object 1 has 'inf' in <xmin>": xml('11', 'inf'),
+    "object 1 has 'left' in <xmin>": xml('11', 'left'),
+    "p2.xml has 'wide' in <width>": xml('96', 'wide'),
+    '1.txt is not Unicode text': lambda root: put(YOLO(root), 'labels/train/1.txt', '# é', 'latin-1').parents[2],
+    'a mask that cannot be read': varied(LABELME, text=partial(labelme, more=[MASK])),
+    'a mask in an image of 0x64': varied(LABELME, text=partial(labelme, more=[MASK], imageWidth=0)),
+    'has one image': lambda root: put(root, 'a.xml', voc(SCENES[1], 'a.jpg')) and put(root, 'a.jpg', '').parent,
+    'is not a folder': lambda root: put(root, 'a.txt', ''),
     'object 1 lacks one of': xml('xmin', 'left'),
     'object 1 has no <bndbox>': xml('bndbox', 'robndbox'),
     'object 1 has no <name>': xml('rod', ' '),
@@ -317,14 +325,15 @@ def test_voc_objects(tmp_path):
         turned: (10, 20, 30, 20),
         '<difficult>0</difficult>': (-1, -1, 4, 4),  # from a tool that counts from 0
         '<pose/>': (19, 29, -8, -8),
+        '<truncated/>': (4, 0, 30, 1),  # in the first row of pixels
         '': (5, 5, 1, 1),  # a click
     }
     parts = [voc([('cap', *box)], '', inside=inside).split('\n')[1] for inside, box in scenes.items()]
     text = f'<annotation>{"".join(parts)}</annotation>'
     objects, summary = first_objects(LABELIMG(tmp_path, {'train/0.xml': text, 'train/2.xml': voc(SCENES[1], '')}))
-    boxes = [[4, 6, 30, 20], [3, 6, 31, 20], [15, 15, 20, 30], [0, 0, 3, 3], [10, 20, 10, 10]]
+    boxes = [[4, 6, 30, 20], [3, 6, 31, 20], [15, 15, 20, 30], [0, 0, 3, 3], [10, 20, 10, 10], [4, 0, 30, 1]]
     assert [one['bbox'] for one in objects] == [pytest.approx(box) for box in boxes]
-    assert [one['iscrowd'] for one in objects] == [1, 0, 0, 0, 0] and '1 difficult' in summary
+    assert [one['iscrowd'] for one in objects] == [1, 0, 0, 0, 0, 0] and '1 difficult' in summary
     assert (objects[1]['segmentation'], objects[1]['area']) == ([[4, 6, 34, 6, 4, 26]], 300)
 
 
@@ -363,3 +372,23 @@ def test_the_summary_counts_what_was_passed_over(tmp_path):
     assert 'names gone/val, which is not there' in summary(
         YOLO(tmp_path / 'd', {'data.yaml': f'train: images/train\nval: gone/val\n{NAMES}'})
     )
+
+
+@pytest.mark.parametrize(
+    'options, message',
+    [
+        (dict(format='xml'), "no format 'xml'"),
+        (dict(format='coco'), 'no COCO annotation file'),
+        (dict(val_ann='..'), 'is not inside'),
+    ],
+)
+def test_options_that_do_not_fit_the_folder(options, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read(LABELIMG(tmp_path), **options)
+
+
+@pytest.mark.parametrize('data, training', [(export, 'train.json'), (LABELIMG, 'train')])
+def test_nothing_is_held_out_of_a_validation_set(data, training, tmp_path):
+    (data(tmp_path / 'data') / training).rename(tmp_path / training)
+    with pytest.raises(ValueError, match='has no training'):
+        read(tmp_path / 'data', holdout=True)

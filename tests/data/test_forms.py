@@ -72,6 +72,9 @@ SAME = {
     'points': dict(
         edit=each('annotations', segmentation=lambda r: [[outline(r)[i : i + 2] for i in (0, 2, 4, 6)]], bbox=None)
     ),
+    'one list of points': dict(
+        edit=each('annotations', segmentation=lambda r: [outline(r)[i : i + 2] for i in (0, 2, 4, 6)], bbox=None)
+    ),
     'listed twice': dict(
         edit=lambda coco, split: coco.update(images=coco['images'] * 2, annotations=coco['annotations'] * 2)
     ),
@@ -123,6 +126,8 @@ REFUSED = {
     'a word for a number': (first('annotations', bbox=[1, 2, 3, 'wide']), r'annotations\[0\].bbox'),
     'mask of another size': (first('annotations', segmentation=dict(size=[9, 9], counts=[81])), 'mask of size'),
     'mask with too many pixels': (first('annotations', segmentation=dict(size=[64, 96], counts=[6000, 145])), 'counts'),
+    'a word for a mask': (first('annotations', segmentation='yes'), 'neither polygons nor RLE'),
+    'no images': (lambda coco, split: coco['images'].clear(), 'lists no images'),
     'a polygon without end': (first('annotations', segmentation=[[1, 1, 9, 1, -20000000, 9]]), 'limit'),
     'one id, two classes': (each('categories', id=lambda r: 1), 'category id 1 is both'),
     'a word for a size': (first('images', width='wide'), 'image 1 has the size'),
@@ -298,3 +303,10 @@ def test_the_summary_counts_what_it_saw(tmp_path):
 def test_only_a_box_under_a_pixel_is_reported_as_such(size, is_thin, tmp_path):
     summary = prepare(export(tmp_path, first('annotations', bbox=[4, 6, *size])), DataOptions()).summary
     assert ('2 boxes under a pixel' in summary) == is_thin
+
+
+def test_a_concatenation_becomes_the_data_once(tmp_path):
+    part = BASE.train_dataloader.dataset
+    both_parts = {'train_dataloader.dataset': dict(_delete_=True, type='ConcatDataset', datasets=[part, part])}
+    (kept,) = use_dataset(load_config(BASE, both_parts), export(tmp_path)).train_dataloader.dataset.datasets
+    assert kept.type == 'FolderDataset'

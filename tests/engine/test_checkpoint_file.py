@@ -37,7 +37,7 @@ def test_a_cut_file_and_a_torchscript_program_are_refused(tmp_path):
     torch.save(WEIGHTS, tmp_path / 'cut.pth')
     (tmp_path / 'cut.pth').write_bytes((tmp_path / 'cut.pth').read_bytes()[:300])
     for name in 'program.pth', 'cut.pth':
-        with pytest.raises(ValueError, match=f'{name} is not a checkpoint'):
+        with pytest.raises(ValueError, match=f'{name} is not a checkpoint that can be loaded safely'):
             read_checkpoint(tmp_path / name)
 
 
@@ -51,3 +51,16 @@ def test_a_url_is_downloaded_once(tmp_path, monkeypatch):
         url = f'http://127.0.0.1:{server.server_port}/x.pth'
         assert list(read_checkpoint(url).weights) == ['a']
     assert list(read_checkpoint(url).weights) == ['a']
+
+
+def test_a_stored_config_that_is_cut_short_is_named(tmp_path):
+    torch.save(dict(state_dict=WEIGHTS, meta=dict(cfg='model = dict(')), tmp_path / 'x.pth')
+    with pytest.raises(ValueError, match='The config in .*x.pth cannot be read'):
+        _ = read_checkpoint(tmp_path / 'x.pth').config
+
+
+def test_mmengine_opens_the_stores_that_it_knows(monkeypatch):
+    monkeypatch.setattr(
+        'mmengine.runner.CheckpointLoader.load_checkpoint', lambda name, map_location: {name: torch.ones(1)}
+    )
+    assert list(read_checkpoint('store://x').weights) == ['store://x']

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 from commands import NO_VALIDATION, augfpn, edit_json
+from mmengine import Config
+
+from mmdet_augfpn.engine.data_checks import check_data_is_there, refuse_existing_results
 
 CLASSES = 'classes=(disc,square,triangle)'
 
@@ -42,3 +45,11 @@ def test_an_empty_training_set_names_its_cause(mine, data, settings, message):
 def test_labelled_images_that_a_filter_drops_are_counted(mine, data, capsys):
     train_on_own(mine, data, CLASSES, 'filter_cfg.min_size=150')
     assert '1 labelled images are left out' in capsys.readouterr().out
+
+
+def test_data_without_a_training_file_and_a_dump_that_exists_are_refused(here):
+    with pytest.raises(ValueError, match='validation file only'):
+        check_data_is_there(Config(dict(train_dataloader=dict(dataset=dict(ann_file=None)))), 'train')
+    Path('found.pkl').touch()
+    with pytest.raises(FileExistsError, match='found.pkl'):
+        refuse_existing_results([dict(type='DumpDetResults', out_file_path='found.pkl')])

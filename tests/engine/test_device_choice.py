@@ -4,8 +4,9 @@ import mmengine.device.utils
 import pytest
 import torch
 from commands import NO_VALIDATION, train
-from mmengine import Config
+from mmengine import Config, MMLogger
 from mmengine.hooks import Hook
+from toy import toy
 
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.config import load_config
@@ -75,3 +76,13 @@ def test_only_torchruns_ranks_on_the_cpu_join_without_mmengine(name, launcher, m
     devices.join_ranks(Config(dict(launcher=launcher, env_cfg=dict(dist_cfg=dict(backend='mine')))))
     by_torch = (name, launcher) == ('cpu', 'pytorch')
     assert joined.mock_calls == [call.by_torch('gloo') if by_torch else call.by_mmengine(launcher, backend='mine')]
+
+
+@pytest.mark.parametrize('is_native', [False, True])
+def test_a_recipes_choice_of_precision_is_said_but_not_stored(is_native, here, monkeypatch, capsys):
+    monkeypatch.setattr(devices, 'has_native_bfloat16', lambda: is_native)
+    MMLogger.get_instance(f'precision {is_native}')  # the current one writes to an earlier test's stream
+    runner = train_config(toy(epochs=1, amp_where_faster=True), 'run')
+    assert ('Amp' in type(runner.optim_wrapper).__name__) == ('mixed precision' in capsys.readouterr().out)
+    assert ('Amp' in type(runner.optim_wrapper).__name__) == (is_native or device() == 'cuda')
+    assert 'Amp' not in (here / 'run/config.py').read_text()

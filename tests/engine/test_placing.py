@@ -1,5 +1,6 @@
 """A run owns its folder."""
 
+import os
 import pickle
 import shutil
 from pathlib import Path
@@ -8,10 +9,14 @@ import pytest
 from commands import NO_VALIDATION, augfpn, checkpoints, contents, edit_json, train
 from mmdet.registry import DATASETS
 from mmengine import Config
+from mmengine.hooks import Hook
+from toy import toy
 
+from mmdet_augfpn import engine
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.data.shapes import write_shapes
 from mmdet_augfpn.engine.folder import RunFolder
+from mmdet_augfpn.engine.starting import starting_checkpoint
 
 
 def test_a_second_run_gets_a_sibling_and_resume_finds_each_by_its_data(mine, shapes):
@@ -225,3 +230,46 @@ def test_a_run_without_a_checkpoint_starts_again_and_one_that_lost_them_does_not
     Path('work_dirs/tiny/epoch_1.pth').unlink()
     with pytest.raises(SystemExit, match='are gone'):
         train(mine, shapes, '--resume', '--work-dir', 'work_dirs/tiny')
+
+
+@pytest.mark.parametrize('work_dir, resume', [(None, False), ('work_dirs/run', False), (None, True), (None, 'latest')])
+def test_a_run_holds_its_folders_lock_and_clears_what_a_killed_one_left(work_dir, resume, here):
+    class Second(Hook):
+        def after_train(self, runner):
+            with pytest.raises(BlockingIOError), RunFolder(folder, {}).locked():
+                pass
+            checked.append(Path(runner.work_dir))
+
+    folder, checked = Path('work_dirs/run'), []
+    if resume:
+        engine.train(toy(epochs=1))
+    folder.mkdir(parents=True, exist_ok=True)
+    (partial := folder / f'.{"0" * 32}.partial.pth').touch()
+    engine.train(toy(epochs=2), work_dir, f'{folder}/epoch_1.pth' if resume == 'latest' else resume, hooks=[Second()])
+    assert checked == [here / folder] and not partial.exists()
+
+
+def test_a_run_goes_on_in_its_folder_from_its_latest_checkpoint_whatever_it_started_from(here):
+    engine.train(toy(epochs=1), 'first')
+    engine.train(toy(epochs=1, load_from='first/epoch_1.pth'), 'second')
+    assert engine.train(toy(epochs=2), resume='second/epoch_1.pth').work_dir == str(here / 'second')
+
+
+def test_the_checkpoint_that_a_command_will_start_from(here):
+    def start(work_dir=None, resume=False, **options):
+        found = starting_checkpoint(toy(**options), work_dir, resume, None)
+        return found and Path(found.name).resolve().relative_to(here).as_posix()
+
+    for epochs in (1, 2):
+        engine.train(toy(epochs))
+    first, second = 'work_dirs/run/epoch_1.pth', 'work_dirs/run_2/epoch_2.pth'
+    os.utime(first, (0, 0))
+    assert (start(), start(resume=True), start('work_dirs/run', True), start(resume=first)) == (
+        None,
+        second,
+        first,
+        first,
+    )
+    assert (start(load_from=first), start('new', True, load_from=first)) == (first, first)
+    Path(first).write_text('damaged')
+    assert start(resume=first) is None

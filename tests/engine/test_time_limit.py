@@ -123,15 +123,22 @@ def test_a_warm_up_is_over_after_its_steps_or_a_tenth_of_the_time(end, step, her
 
 
 def test_each_pass_over_the_data_has_an_order_of_its_own(here, monkeypatch):
-    Clock(monkeypatch, step=10)
+    Clock(monkeypatch, step=20)
     orders = []
     monkeypatch.setattr(DefaultSampler, 'set_epoch', lambda sampler, number: orders.append(number))
-    cfg = with_minutes(toy(epochs=1, **{'default_hooks.sampler_seed': None}), 1)
+    cfg = with_minutes(toy(epochs=1, **{'default_hooks.sampler_seed': None}), 2)
     runner = engine.train(cfg, 'run')
     assert orders == [0, 1, 2] and runner.message_hub.get_info('progress') == 1
     cfg.train_dataloader.update(batch_size=3, drop_last=True)
     with pytest.raises(ValueError, match='does not fill one batch'):
         engine.train(cfg, 'other')
+
+
+def test_a_run_takes_its_minutes_and_says_so(here, monkeypatch, capsys):
+    clock = Clock(monkeypatch, step=10)
+    toy().dump('counting.py')
+    augfpn('train', 'counting.py', '--minutes', 2.5)
+    assert clock.now == 150 and 'By the clock: 2.5 minutes, in 4 equal epochs.' in capsys.readouterr().out
 
 
 def test_a_timed_config_takes_other_minutes_but_no_epochs():

@@ -87,3 +87,14 @@ def test_a_single_size_is_spread_both_ways():
 
 def test_a_sliver_counts_as_one_pixel():
     assert fit_anchors(torch.tensor([[0.2, 50]]), 1) == [(1, 50)]
+
+
+def test_every_level_gets_as_many_anchors_as_the_richest_had(tmp_path, monkeypatch):
+    monkeypatch.setattr('mmdet_augfpn.experiments.anchors.plot_anchors', lambda *_: None)
+    uneven = dict(
+        type='SSDAnchorGenerator', strides=[8, 16], ratios=[[2], [2, 3]], min_sizes=[9, 20], max_sizes=[20, 40]
+    )
+    cfg = small_config()
+    cfg.model.update(bbox_head=dict(anchor_generator=uneven), train_cfg=dict(assigner=dict(type='ATSSAssigner')))
+    report = anchor_report(use_dataset(cfg, export(tmp_path)), tmp_path / 'plot.png')
+    assert list(map(len, report.fitted['base_sizes'])) == [6, 6] and 'ATSSAssigner has no fixed' in report.findings

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -92,7 +93,7 @@ def test_ctrl_c_stops_the_workers_which_import_the_configs_own_modules(shapes, h
             os.kill(int(worker.stem), 0)
 
 
-def test_the_table_has_each_figure_in_its_place(mine, shapes, monkeypatch):
+def test_the_table_has_each_figure_in_its_place(mine, shapes, monkeypatch, capsys):
     def known(cfg, folder):
         ap = 0.30 + 0.01 * cfg.randomness.seed + (0.05 if cfg.model.neck.type == 'AugFPN' else 0)
         coco = dict(mAP=ap, mAP_50=0.7, mAP_75=0.2, mAP_s=-1, mAP_m=0.4, mAP_l=0.5)
@@ -102,6 +103,7 @@ def test_the_table_has_each_figure_in_its_place(mine, shapes, monkeypatch):
     monkeypatch.setattr(runs, '_train', known)
     configs = with_its_swap('a|b', use_dataset(mine, shapes))
     table = compare(configs, 3, Path('out'))
+    assert 'a|b + AugFPN, seed 2: AP 37.0' in capsys.readouterr().out
     assert '| Config | AP | AP50 | APs | APm | APl |' in table
     assert r'| a\|b | 31.0 ± 1.0 | 70.0 ± 0.0 | - | 40.0 ± 0.0 | 50.0 ± 0.0 | baseline | 250 | 2.00 M |' in table
     assert '| +5.0 (+4.9 to +5.1) |' in table and 'AugFPN is better than' in table
@@ -237,3 +239,24 @@ def test_a_checkpoint_in_the_wrong_place_or_on_images_that_it_has_seen(fpn_run, 
 def test_the_figures_of_pascal_voc():
     metrics = {'pascal_voc/mAP': 0.5, 'pascal_voc/AP50': 0.75}
     assert runs.scores(metrics) == dict(AP=50, AP50=75, APs=None, APm=None, APl=None)
+
+
+def test_a_run_that_diverges_is_named(here, monkeypatch):
+    monkeypatch.setattr(runs, 'train', Mock(side_effect=FloatingPointError('no loss')))
+    with pytest.raises(FloatingPointError, match='In the run seed0: no loss'):
+        runs.run_once({}, Path('seed0'))
+
+
+def test_workers_share_the_threads_and_each_result_has_its_folder(monkeypatch):
+    def pool(jobs, context, start, arguments):
+        start(*arguments)
+        return ThreadPoolExecutor(jobs)
+
+    monkeypatch.setattr(runs, 'ProcessPoolExecutor', pool)
+    monkeypatch.setattr(runs, 'run_once', lambda settings, folder: settings)
+    for name in ('torch', 'signal', 'take_device'):
+        monkeypatch.setattr(runs, name, Mock(get_num_threads=lambda: 7))
+    assert sorted(runs.run_all([(1, 'a'), (2, 'b'), (3, 'c')], jobs=2)) == [('a', 1), ('b', 2), ('c', 3)]
+    runs.torch.set_num_threads.assert_called_once_with(3)
+    runs.signal.signal.assert_called_once_with(runs.signal.SIGINT, runs.signal.SIG_IGN)
+    runs.take_device.assert_called_once()

@@ -195,3 +195,10 @@ def test_aux_bbox_head_overrides_the_default_and_a_type_keeps_only_channels_and_
     head = getattr(model, 'roi_head', model).aux_bbox_head
     assert (type(head).__name__, head.fc_out_channels) == (kind or 'FastShared2FCBBoxHead', 7)
     assert (head.in_channels, head.num_classes, head.reg_class_agnostic) == (32, 3, name == CASCADE and not kind)
+
+
+def test_the_stock_code_gets_an_roi_where_there_is_no_proposal():
+    model = build(swap_in_augfpn(tiny(FASTER), ['cs']))
+    model.train_cfg.rpn_proposal.min_bbox_size = 1e4
+    total(model.loss(*batch((0, 0)))).backward()
+    assert not idle_parameters(model)

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 import torch
 import torchvision
@@ -37,3 +39,13 @@ def test_resnet_has_torchvisions_features(tmp_path):
 def test_a_load_that_misses_weights_is_an_error(tmp_path):
     with pytest.raises(ValueError, match='lacks .* such as layer1.2'):
         loaded(torchvision.models.resnet18(), tmp_path, type='ResNet', depth=34)
+
+
+def test_a_download_that_fails_says_how_to_do_without(monkeypatch):
+    monkeypatch.setattr('huggingface_hub.hf_hub_download', download := Mock(side_effect=ConnectionError('no network')))
+    model = MODELS.build(
+        dict(type='ResNet', depth=18, base_channels=2, init_cfg=dict(type='HubWeights', checkpoint='a/b'))
+    )
+    with pytest.raises(OSError, match='a/b .*no network.*init_cfg.checkpoint'):
+        model.init_weights()
+    download.assert_called_once_with('a/b', 'model.safetensors')

@@ -44,13 +44,16 @@ def test_the_preprocessor(options, shapes):
     assert samples[0].pad_shape == (96, 128) and samples[0].gt_instances.labels.is_cpu
 
 
-@pytest.mark.parametrize('rule', ['iou', 'cross-grid'])
+@pytest.mark.parametrize('rule', ['iou', 'own iou', 'cross-grid'])
 @pytest.mark.parametrize('border, budget', [(-1, 10**6), (4, 600)])
 def test_a_batch_is_assigned_as_its_images_are(rule, border, budget, monkeypatch):
     monkeypatch.setattr('mmdet_augfpn.ops.chunks.MAX_PAIRS', budget)
     ours = theirs = YOLOv5CrossGridAssigner(dict(ANCHORS, type='AnchorGenerator'))
-    if rule == 'iou':
-        ours, theirs = FastMaxIoUAssigner(**BY_IOU), MaxIoUAssigner(**BY_IOU)
+    if rule != 'cross-grid':
+        settings = BY_IOU | (
+            dict(iou_calculator=dict(type='BboxOverlaps2D', dtype='fp32')) if rule == 'own iou' else {}
+        )
+        ours, theirs = FastMaxIoUAssigner(**settings), MaxIoUAssigner(**settings)
     generator, samples = AnchorGenerator(**ANCHORS), batch((9, 0, 30), crowds=2)[1]
     samples[0].ignored_instances = objects([])
     samples[2].set_metainfo(dict(img_shape=(60, 90), pad_shape=(64, 96)))

@@ -9,6 +9,7 @@ import pytest
 import torch
 from helpers import CASCADE, FASTER, MASK, batch, build, close, tiny, total
 from mmdet.models import StandardRoIHead
+from mmdet.registry import MODELS
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
@@ -102,10 +103,12 @@ def test_losses_and_gradients_are_the_stock_ones_on_the_same_samples(case, monke
     close(losses_and_gradients(fast, *on_device(images, samples)), expected, 2e-4)
 
 
+ONE_LEVEL = 'roi_head.mask_roi_extractor.featmap_strides'
 DETECTING = {
     'faster': (FASTER, {'test_cfg.rcnn.score_thr': 0.0, 'test_cfg.rpn.min_bbox_size': 40}, []),
     'agnostic': (FASTER, {f'{BOX_HEAD}.reg_class_agnostic': True, 'test_cfg.rcnn.nms.class_agnostic': True}, ['srs']),
     'masks': (MASK, {'test_cfg.rcnn.score_thr': 0.25}, ['rfa', 'srs']),
+    'one level, one mask': (MASK, {'roi_head.mask_head.class_agnostic': True, ONE_LEVEL: [4]}, []),
     'nothing': (MASK, {'test_cfg.rpn.min_bbox_size': 1000}, []),
     'cascade': (CASCADE, {'test_cfg.rcnn.max_per_img': 5}, []),
 }
@@ -181,3 +184,31 @@ def test_detect_padded_exports_for_any_number_and_size_of_images(case):
     given = torch.randn(2, 3, 160, 224), torch.tensor([[160, 200], [100, 224]])
     outputs = onnxruntime.InferenceSession(file.getvalue()).run(None, {n: t.numpy() for n, t in zip(axes, given)})
     close(list(map(torch.from_numpy, outputs)), list(module(*given)), 1e-3)
+
+
+ACCELERATED = swap_in_augfpn(tiny(FASTER), ['fast'])
+SHARED_HEAD = dict(type='ResLayer', depth=18, stage=1)
+
+
+@pytest.mark.parametrize(
+    'key, value, part, training, testing',
+    [
+        ('rpn_head.loss_bbox.type', 'GHMR', 'rpn_head', 'loss_bbox', None),
+        ('train_cfg.rpn.assigner.type', 'MaxIoUAssigner', 'rpn_head', 'assigner', None),
+        ('rpn_head.anchor_generator.use_box_type', True, 'rpn_head', 'anchor_generator', 'rpn_head.anchor_generator'),
+        (f'{BOX_HEAD}.loss_bbox.type', 'GHMR', 'roi_head', 'loss', None),
+        (f'{BOX_HEAD}.loss_cls.use_sigmoid', True, 'roi_head', 'loss', None),
+        (f'{RCNN}.sampler.type', 'RandomSampler', 'roi_head', 'assigner or sampler', None),
+        ('roi_head.shared_head', SHARED_HEAD, 'roi_head', 'shared_head', 'roi_head.shared_head'),
+        ('roi_head.type', 'StandardRoIHead', None, None, 'rpn_head or roi_head'),
+    ],
+)
+def test_a_slow_setting_is_named(key, value, part, training, testing):
+    model = MODELS.build(load_config(ACCELERATED, {f'model.{key}': value}).model)
+    slow = dict(rpn_head=model.rpn_head.slow_setting, roi_head=getattr(model.roi_head, 'slow_train_setting', None))
+    assert (part and slow[part](), model.slow_test_setting()) == (training, testing)
+
+
+def test_lists_of_losses_are_parsed_as_the_stock_code_does():
+    losses = dict(loss_a=[torch.ones(2), torch.tensor(2.0)], loss_b=torch.tensor([3.0, 5]), acc=torch.tensor(50.0))
+    assert MODELS.build(deepcopy(ACCELERATED.model)).parse_losses(losses)[0] == 7

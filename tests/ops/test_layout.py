@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from helpers import close
 
 from mmdet_augfpn.ops import blend, pyramid_patches, row_chunks, to_channels_last, to_contiguous
+from mmdet_augfpn.ops.chunks import padded_chunks
 
 
 def channels_last_map():
@@ -51,3 +52,14 @@ def test_chunks_cover_each_row_once_within_the_budget(rows, columns):
     chunks = [range(chunk.start, chunk.stop) for chunk in row_chunks(rows, columns)]
     assert [row for chunk in chunks for row in chunk] == list(range(rows))
     assert all(len(chunk) == 1 or len(chunk) * columns <= 2**22 for chunk in chunks)
+
+
+@pytest.mark.parametrize(
+    'device, expected',
+    [
+        ('cpu', [(slice(0, 1), slice(0, 2)), (slice(0, 1), slice(2, 3)), (slice(1, 2), slice(0, 1))]),
+        ('cuda', [(slice(None), slice(0, 32)), (slice(None), slice(32, 33))]),
+    ],
+)
+def test_a_cpu_gets_each_images_own_rows_and_a_gpu_all_images_in_larger_chunks(device, expected):
+    assert padded_chunks((3 if device == 'cpu' else 33, 1), 2**19, torch.device(device)) == expected

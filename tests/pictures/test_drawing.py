@@ -14,6 +14,7 @@ from mmdet_augfpn.pictures import names
 from mmdet_augfpn.pictures.detections import annotated_frame, draw_detections
 from mmdet_augfpn.pictures.figures import colour
 from mmdet_augfpn.pictures.gates import plot_level_shares
+from mmdet_augfpn.pictures.names import _installed_fonts as installed_fonts
 
 NUT, WASHER = '螺母', '垫圈'
 
@@ -145,3 +146,8 @@ def test_the_better_of_two_masks_shows():
     found.masks = torch.ones(2, 60, 60, dtype=torch.bool)
     frame = annotated_frame(np.zeros((60, 60, 3), np.uint8), found, 'abcdefghi')
     assert frame[-1, -1, ::-1].tolist() == [int(0.45 * value) for value in ImageColor.getrgb(colour(8))]
+
+
+def test_plain_faces_are_tried_first(monkeypatch):
+    monkeypatch.setattr('matplotlib.font_manager.findSystemFonts', lambda: ['a-BoldItalic', 'c', 'a-Bold', 'b'])
+    assert installed_fonts.__wrapped__() == ['b', 'c', 'a-Bold', 'a-BoldItalic']

@@ -87,5 +87,6 @@ def test_gates_by_size(panels, tmp_path):
     assert np.allclose([line.get_xydata() for line in soft.lines], [[[16, 0.7], [64, 0.1]], [[16, 0.2], [64, 0.9]]])
     outline = hard.collections[1].get_paths()[0].vertices
     assert outline[outline[:, 1] == 1, 0].min() == pytest.approx(40, abs=0.5)
+    assert (outline[:, 0].min(), outline[:, 0].max()) == pytest.approx((16, 80))
     assert [line.get_label() for line in soft.lines] == ['P2', 'P3']
     assert [text.get_text() for text in soft.get_legend().texts] == ['P2', 'P3']

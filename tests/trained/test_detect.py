@@ -12,6 +12,7 @@ from PIL import Image
 
 from mmdet_augfpn.pictures.pixels import viewable
 from mmdet_augfpn.trained import detections_file
+from mmdet_augfpn.trained.detect import detect_in_files
 
 pytestmark = pytest.mark.usefixtures('here')
 
@@ -104,3 +105,9 @@ def test_a_picture_that_cannot_be_saved_costs_no_detections(fpn_run, shapes, mon
     with pytest.raises(SystemExit, match='6 of 6.*not drawn .OSError: too wide'):
         augfpn('detect', fpn_run / 'run/epoch_1.pth', shapes / 'images', '-o', 'out', '--min-score', 0)
     assert all(record['detections'] for record in records('out').values())
+
+
+def test_a_picture_on_which_the_model_fails_is_named_and_the_next_is_tried():
+    predictor = Mock(read=lambda path: dict(img=None), run=Mock(side_effect=MemoryError('too\nlarge')))
+    failed = list(detect_in_files(predictor, [Path('a.jpg'), Path('b.jpg')], 0))
+    assert failed == [(Path(name), 'MemoryError: too large') for name in ('a.jpg', 'b.jpg')]

@@ -60,7 +60,7 @@ def test_equals_the_pipeline_at_any_size(steps, settings):
         ([FIT, FIT], {}, 'has Resize'),
         ([dict(type='RandomFlip', prob=1.0)], {}, 'has RandomFlip'),
         ([dict(type='Pad', size_divisor=8, padding_mode='edge')], {}, 'one value'),
-        ([dict(type='Pad', size_divisor=8, pad_val=dict(img=(1, 2, 3)))], {}, 'one value'),
+        ([dict(type='Pad', size_divisor=8, pad_val=dict(img=(1, 1, 3)))], {}, 'one value'),
         ([FIT], dict(type='ImgDataPreprocessor'), 'in place of DetDataPreprocessor'),
     ],
 )
