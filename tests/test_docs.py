@@ -22,7 +22,7 @@ def blocks(language):
 
 
 @pytest.mark.parametrize('code', blocks('python'), ids=lambda code: code.splitlines()[0])
-def test_python(code, shapes, tmp_path, monkeypatch):
+def test_python(code, shapes, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     (tmp_path / 'my_data').symlink_to(shapes)
     if code.startswith("_base_ = 'my_config.py'"):
@@ -40,6 +40,14 @@ def test_python(code, shapes, tmp_path, monkeypatch):
         shutil.copy(shapes / 'images/val_001.jpg', 'photo.jpg')
         exec(code, scope := {})
         assert scope['found'].bboxes.shape == (5, 4)
+    elif 'load_predictor' in code or 'onnxruntime' in code:
+        (tmp_path / 'run').mkdir()
+        shutil.copy(ROOT / 'tests/format_1/exported.pth', 'run/best.pth')
+        shutil.copy(shapes / 'images/val_001.jpg', 'photo.jpg')
+        if 'model.onnx' in code:
+            shutil.copy(request.getfixturevalue('onnx_file'), 'model.onnx')
+        exec(code, scope := {})
+        assert (scope['boxes'] if 'boxes' in scope else scope['found'].boxes).shape[1:] == (4,)
     else:
         exec(code, scope := {})
         assert scope['cfg'].train_dataloader.dataset.metainfo.classes == ('disc', 'square', 'triangle')

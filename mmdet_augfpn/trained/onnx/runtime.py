@@ -86,6 +86,7 @@ def _session(path: Path) -> Any:
     onnxruntime = require('onnxruntime', 'onnx')
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4  # errors are raised anyway
+    options.add_session_config_entry('session.force_spinning_stop', '1')  # between pictures, others need the cores
     try:
         return onnxruntime.InferenceSession(str(path), options, providers=['CPUExecutionProvider'])
     except Exception as error:  # its errors share no class
