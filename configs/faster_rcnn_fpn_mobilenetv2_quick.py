@@ -22,6 +22,8 @@ amp_where_faster = True
 
 width = 64
 anchors = dict(_base_.model.rpn_head.anchor_generator, ratios=fitted['anchor_ratios'], scales=fitted['anchor_scales'])
+# Shrinking and cropping leave some objects too small or thin for any anchor. Giving them one gained nothing.
+cross_grid = dict(type='YOLOv5CrossGridAssigner', prior_generator=dict(anchors), ratio_thr=2, warn_unmatched=0.3)
 proposing = dict(nms_pre=fitted['candidates'], max_per_img=fitted['proposals'])
 model = dict(
     backbone=dict(frozen_stages=3),
@@ -44,9 +46,7 @@ model = dict(
         ),
     ),
     train_cfg=dict(
-        rpn=dict(
-            assigner=dict(_delete_=True, type='YOLOv5CrossGridAssigner', prior_generator=dict(anchors), ratio_thr=2)
-        ),
+        rpn=dict(assigner=dict(_delete_=True, **cross_grid)),
         rpn_proposal=dict(proposing, nms=dict(iou_threshold=0.8)),
         rcnn=dict(sampler=dict(num=fitted['sampled_rois'], pos_fraction=0.5)),
     ),

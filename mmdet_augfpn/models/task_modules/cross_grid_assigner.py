@@ -22,7 +22,7 @@ from .cross_grid_rule import Cells, Matches, anchor_of_best_iou, anchors_within_
 from .crowds import centred_in_crowds
 from .prior_grid import OTHER_PRIORS, SIZE_TOLERANCE, PriorGrid
 
-WARN_AFTER_OBJECTS, WARN_ABOVE_SHARE = 500, 0.02
+WARN_AFTER_OBJECTS = 500
 STEPS_BETWEEN_READINGS = 20
 """Of `unmatched` from a GPU, for which the host has to wait."""
 
@@ -51,6 +51,7 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
             the diagonal one between those.
         anchor_match: 'ratio', or 'best_iou' for YOLOv3's rule: the one anchor whose shape overlaps best.
         bbox_coder: The config of the head's coder. Only `YOLOV3Head` needs it, to prove that it uses ours.
+        warn_unmatched: Training warns if a larger share of the objects fits no anchor.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         num_cells: int = 3,
         anchor_match: str = 'ratio',
         bbox_coder: dict | None = None,
+        warn_unmatched: float = 0.02,
     ) -> None:
         if num_cells not in (1, 3, 4):
             raise ValueError(f'num_cells must be 1, 3 or 4, not {num_cells!r}.')
@@ -68,6 +70,7 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         if ratio_thr <= 1:
             raise ValueError(f'ratio_thr must be above 1, or no anchor can fit; got {ratio_thr}.')
         self.ratio_thr, self.num_cells, self.anchor_match = ratio_thr, num_cells, anchor_match
+        self.warn_unmatched = warn_unmatched
         self.has_our_coder = bool(bbox_coder) and isinstance(TASK_UTILS.build(bbox_coder), YOLOv5CrossGridCoder)
 
         generator = TASK_UTILS.build(prior_generator)
@@ -202,7 +205,7 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         MessageHub.get_current_instance().update_scalar('train/unmatched', share)
         if not self._has_judged_anchors and self._seen >= WARN_AFTER_OBJECTS:
             self._has_judged_anchors = True
-            if share > WARN_ABOVE_SHARE:
+            if share > self.warn_unmatched:
                 message = f'{share:.0%} of the objects fit no anchor and are learnt as background.'
                 print_log(f'{message} Run `augfpn anchors`.', 'current', WARNING)
 
