@@ -11,8 +11,8 @@ from torch import Tensor
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.accelerate import FASTER
 from mmdet_augfpn.config.walking import sections
+from mmdet_augfpn.models.layers.pooling import Pooler
 from mmdet_augfpn.models.roi_heads import SoftRoIExtractor
-from mmdet_augfpn.models.roi_heads.pooling import Pooler
 
 
 class _StockPooler:

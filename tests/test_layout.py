@@ -44,3 +44,19 @@ def test_imports_point_down():
 def test_ops_know_nothing_of_mmdetection():
     names = {name for layer, path in modules() if layer == 'ops' for name in imported_by(path)}
     assert 'torch' in names and not [name for name in names if name.split('.')[0] in ('mmdet', 'mmcv', 'mmengine')]
+
+
+def test_imports_within_models_point_along_their_list():
+    (listed,) = re.findall(r'Within `models/`, (.*?)\n\n', (ROOT / 'docs/contributing.md').read_text(), re.S)
+    folders = re.findall(r'`(\w+)/`', listed)
+    backward = []
+    for path in set((PACKAGE / 'models').rglob('*.py')) - {PACKAGE / 'models/__init__.py'}:
+        earlier = folders if path.parent.name == 'models' else folders[: folders.index(path.parent.name)]
+        forbidden = tuple(f'mmdet_augfpn.models.{folder}.' for folder in earlier)
+        backward += [(path.name, name) for name in imported_by(path) if name.startswith(forbidden)]
+    assert not backward
+
+
+def test_every_faster_module_is_in_one_folder():
+    files = [path for path in (PACKAGE / 'models').rglob('*.py') if '\nclass Fast' in path.read_text('utf-8')]
+    assert {path.parent.name for path in files} == {'fast'}

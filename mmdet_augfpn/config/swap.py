@@ -9,7 +9,7 @@ from mmdet.models.detectors import SingleStageDetector
 from mmdet.registry import MODELS
 from mmengine import Config
 
-from ..models.detectors import FastSingleStageDetector
+from ..models.fast import FastSingleStageDetector
 from ..models.necks import AugFPN
 from .accelerate import PLAIN_FPNS, accelerate, pools_by_roi_align
 from .finding import import_plugin, load_config

@@ -13,9 +13,9 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 
 from mmdet_augfpn.models.fast import FastMaxIoUAssigner, FastRandomSampler
+from mmdet_augfpn.models.fast.mask_task import MaskTask
+from mmdet_augfpn.models.fast.roi_samples import sample_rois
 from mmdet_augfpn.models.padded import PaddedBatch
-from mmdet_augfpn.models.roi_heads.mask_task import MaskTask
-from mmdet_augfpn.models.roi_heads.roi_samples import sample_rois
 from mmdet_augfpn.models.task_modules import YOLOv5CrossGridAssigner
 from mmdet_augfpn.models.task_modules.anchor_grid import AnchorGrid
 from mmdet_augfpn.models.task_modules.delta_coding import decode_deltas, encode_deltas

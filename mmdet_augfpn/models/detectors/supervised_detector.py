@@ -16,17 +16,16 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..dense_heads import YOLOv5CrossGridHead
 from ..dense_heads.padded_head import Outputs, PaddedDenseHead
-from ..fast import FastRetinaHead
+from ..fast import FastRetinaHead, FastSingleStageDetector
+from ..fast.box_task import BoxTask, StockBoxTask, learns_from_padding
+from ..fast.roi_samples import can_sample_padded, sample_rois
 from ..fpn_start import StartsFromFPN
+from ..layers.pooling import Pooler
 from ..necks import AugFPN, laterals_of
 from ..padded import Detections, PaddedBatch, PaddedBoxes
 from ..precision import keep_boxes_in_float32
 from ..roi_heads.auxiliary_head import background_box, build_auxiliary_head
-from ..roi_heads.box_task import BoxTask, StockBoxTask, learns_from_padding
 from ..roi_heads.consistent_supervision import LAMBDA, auxiliary_losses
-from ..roi_heads.pooling import Pooler
-from ..roi_heads.roi_samples import can_sample_padded, sample_rois
-from .one_stage import FastSingleStageDetector
 
 AUX_TRAIN_CFG = dict(
     proposals=dict(nms_pre=2000, score_thr=0.01, nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000),

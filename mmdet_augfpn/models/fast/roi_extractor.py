@@ -8,8 +8,8 @@ from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor
 
+from ..layers.pooling import Pooler, is_average_roi_align, levels_by_size
 from ..precision import widened
-from ..roi_heads.pooling import Pooler, is_average_roi_align, levels_by_size
 from ..shortcuts import may_take_shortcuts
 
 

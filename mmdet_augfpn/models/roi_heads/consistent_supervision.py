@@ -14,9 +14,9 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from ...ops import RoITaps
-from .box_task import BoxTask, StockBoxTask
-from .mask_task import MaskTask
-from .pooling import Pooler, pool_level_by_level
+from ..fast.box_task import BoxTask, StockBoxTask
+from ..fast.mask_task import MaskTask
+from ..layers.pooling import Pooler, pool_level_by_level
 
 LAMBDA = 0.25
 

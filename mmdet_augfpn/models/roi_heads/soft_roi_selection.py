@@ -16,7 +16,7 @@ from torch import Tensor
 from ...ops import RoITaps, cached_on_device
 from ..fpn_start import StartsFromFPN, with_size_rule
 from ..layers import AdaptiveSpatialFusion
-from .pooling import Pooler, levels_by_size
+from ..layers.pooling import Pooler, levels_by_size
 
 
 @MODELS.register_module()

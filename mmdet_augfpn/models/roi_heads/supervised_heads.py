@@ -13,15 +13,15 @@ from mmdet.structures.bbox import bbox2roi
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from ..fast.box_task import BoxTask, StockBoxTask
+from ..fast.mask_task import MaskTask
+from ..fast.roi_heads import BatchedHead, stages_of
 from ..fpn_start import StartsFromFPN
+from ..layers.pooling import Pooler
 from ..necks import laterals_of
 from ..precision import keep_boxes_in_float32
 from .auxiliary_head import background_box, build_auxiliary_head
-from .batched_heads import BatchedHead, stages_of
-from .box_task import BoxTask, StockBoxTask
 from .consistent_supervision import LAMBDA, auxiliary_losses
-from .mask_task import MaskTask
-from .pooling import Pooler
 from .soft_roi_selection import SoftRoIExtractor
 
 

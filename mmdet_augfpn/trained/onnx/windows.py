@@ -17,8 +17,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...models.fast import FastRoIExtractor
+from ...models.layers.pooling import Pooler, levels_by_size
 from ...models.roi_heads import SoftRoIExtractor
-from ...models.roi_heads.pooling import Pooler, levels_by_size
 from ...ops.rows import pyramid_layout, pyramid_rows
 from .scans import PLACEHOLDER
 

@@ -6,15 +6,15 @@ import torch
 from mmdet.models.roi_heads import BaseRoIExtractor, SingleRoIExtractor
 from torch import Tensor
 
-from .pooling import Pooler, levels_by_size
-from .soft_roi_selection import SoftRoIExtractor
-from .traced_roi_align import traced_roi_align
+from ..layers.pooling import Pooler, levels_by_size
+from ..layers.traced_roi_align import traced_roi_align
+from .roi_extractor import FastRoIExtractor
 
 
 def extract(extractor: BaseRoIExtractor, x: Sequence[Tensor], rois: Tensor) -> Tensor:
     """(R, C, h, w) for (R, 5) `rois`, from as many of the maps `x` as `extractor` reads."""
     maps = x[: extractor.num_inputs]
-    uses_size_rule = isinstance(extractor, SingleRoIExtractor) and not isinstance(extractor, SoftRoIExtractor)
+    uses_size_rule = type(extractor).forward in (SingleRoIExtractor.forward, FastRoIExtractor.forward)
     if not uses_size_rule or not torch.jit.is_tracing():
         return extractor(maps, rois)
 

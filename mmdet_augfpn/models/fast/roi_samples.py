@@ -1,15 +1,14 @@
 """The RoIs of a batch: how its padded boxes become a head's rows, and which of them training uses."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ...ops import constant, take_rows
 from ..padded import PaddedBatch
-
-if TYPE_CHECKING:
-    from ..fast import FastMaxIoUAssigner, FastRandomSampler
+from .assigner import FastMaxIoUAssigner
+from .sampler import FastRandomSampler
 
 OUTSIDE_THE_IMAGE = -1000
 """All corners of a padding RoI. Nothing is pooled from there."""
@@ -73,12 +72,12 @@ class RoISamples(NamedTuple):
 
 def can_sample_padded(assigner: object, sampler: object) -> bool:
     """Whether `sample_rois` can use these. A subclass of ours may have changed the stock methods, which it skips."""
-    return 'assign_padded' in vars(type(assigner)) and 'draw' in vars(type(sampler))
+    return type(assigner) is FastMaxIoUAssigner and type(sampler) is FastRandomSampler
 
 
 def sample_rois(
-    assigner: 'FastMaxIoUAssigner',
-    sampler: 'FastRandomSampler',
+    assigner: FastMaxIoUAssigner,
+    sampler: FastRandomSampler,
     proposals: Tensor,
     valid: Tensor,
     batch: PaddedBatch,

@@ -6,10 +6,10 @@ from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from torch import Tensor
 
-from ..fast import FastRPNHead
-from ..fast.features import channels_last_features
 from ..padded import Detections, PaddedBatch, sizes_of
-from ..roi_heads.batched_heads import BatchedHead
+from .features import channels_last_features
+from .roi_heads import BatchedHead
+from .rpn_head import FastRPNHead
 
 
 class _BatchedDetector(TwoStageDetector):

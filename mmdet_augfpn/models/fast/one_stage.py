@@ -7,8 +7,8 @@ from mmengine import ConfigDict
 from torch import Tensor
 
 from ..dense_heads.padded_head import PaddedDenseHead
-from ..fast.features import channels_last_features
 from ..padded import Detections
+from .features import channels_last_features
 
 
 @MODELS.register_module()
