@@ -15,26 +15,24 @@ from mmdet_augfpn.models.layers.pooling import Pooler
 from mmdet_augfpn.models.roi_heads import SoftRoIExtractor
 
 
-class _StockPooler:
-    """Stands in for a `Pooler`, with one stock RoIAlign a level. It has no taps to share."""
+class _StockPooler(Pooler):
+    """Pools from all maps, with one stock RoIAlign a level."""
 
-    def __init__(self, extractor: Any) -> None:
-        self.layers, self.strides = list(extractor.roi_layers), extractor.featmap_strides
+    def __init__(self, extractor: SoftRoIExtractor) -> None:
+        super().__init__(extractor.pool.output_size, extractor.featmap_strides)
+        self.layers = list(extractor.roi_layers)
 
-    def __call__(self, maps: Sequence[Tensor], rois: Tensor, taps: None = None) -> Tensor:
+    def __call__(self, maps: Sequence[Tensor], rois: Tensor, levels: object = None, taps: object = None) -> Tensor:
         # Compiled mmcv misreads channels-last maps.
         pooled = [layer(m.contiguous(), rois.to(m)) for layer, m in zip(self.layers, maps)]
         return torch.stack(pooled).transpose(0, 1)
-
-    def find_taps(self, maps: Sequence[Tensor], rois: Tensor) -> None:
-        return None
 
 
 @MODELS.register_module()
 class PlainSoftRoIExtractor(SoftRoIExtractor):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.pool: Pooler = _StockPooler(self)  # type: ignore[assignment]
+        self.pool = _StockPooler(self)
 
     def forward(
         self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None, taps: object = None

@@ -102,7 +102,6 @@ class Detections(NamedTuple):
 
     def unpadded(self) -> list[InstanceData]:
         """Each image's `bboxes`, `scores` and `labels`, as MMDetection has them. The host waits once."""
-        return [
-            InstanceData(bboxes=boxes[:count], scores=scores[:count], labels=labels[:count])
-            for boxes, scores, labels, count in zip(self.boxes, self.scores, self.labels, self.valid.sum(1).tolist())
-        ]
+        # Indexed, not iterated over: autograd refuses a change in place, such as rescaling, to the views of `unbind`.
+        places = [(image, slice(count)) for image, count in enumerate(self.valid.sum(1).tolist())]
+        return [InstanceData(bboxes=self.boxes[at], scores=self.scores[at], labels=self.labels[at]) for at in places]

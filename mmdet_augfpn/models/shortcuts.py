@@ -33,6 +33,11 @@ def is_watched_anywhere(module: nn.Module) -> bool:
     return _has_global_hooks() or any(map(_is_watched, module.modules()))
 
 
+def is_our_class(module: nn.Module) -> bool:
+    """False for a user's subclass, whose own code must not be given channels-last maps."""
+    return type(module).__module__.startswith('mmdet_augfpn.')
+
+
 def keeps_methods(module: nn.Module, stock: type, names: Iterable[str]) -> bool:
     """Whether these methods of `module` are those of the class `stock`, so that a faster path may restate them."""
     return all(getattr(getattr(module, name, None), '__func__', None) is getattr(stock, name) for name in names)

@@ -39,7 +39,7 @@ def cached_on_device(make: Callable[Arguments, Result]) -> Callable[Arguments, R
 @cached_on_device
 def constant(values: tuple | float, dtype: torch.dtype, device: torch.device) -> Tensor:
     """`torch.tensor(values)` for a number or nested tuples. Even the first call does not wait for the device."""
-    return torch.tensor(values, dtype=dtype, device='cpu').to(device, non_blocking=True)
+    return upload(torch.tensor(values, dtype=dtype, device='cpu'), device)
 
 
 def upload(values: Tensor, device: torch.device) -> Tensor:

@@ -7,8 +7,9 @@ import mmcv.ops
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import FASTER, batch, build, close, random_boxes, tiny, total
+from helpers import FASTER, MASK, RETINA, batch, build, close, idle_parameters, random_boxes, tiny, total
 from mmcv.cnn import fuse_conv_bn
+from mmdet.models import SingleRoIExtractor
 from mmdet.registry import MODELS
 from mmengine.model.efficient_conv_bn_eval import turn_on_efficient_conv_bn_eval_for_single_model
 from mmengine.runner.activation_checkpointing import turn_on_activation_checkpointing
@@ -183,6 +184,75 @@ def test_other_code_on_the_way_to_our_heads_runs_and_gets_contiguous_maps(place,
         model.extract_feat = lambda images: model.neck(look(model.backbone(images)))
     channels_last_features(model, batch()[0])
     assert len(seen) >= 4 and all(seen)
+
+
+@pytest.mark.parametrize(
+    'name, place, method',
+    [
+        (RETINA, 'bbox_head', 'forward'),
+        (FASTER, 'roi_head.bbox_roi_extractor', 'forward'),
+        (FASTER, 'neck', 'residual_context'),
+    ],
+)
+def test_a_subclass_of_our_module_gets_contiguous_maps(name, place, method):
+    model, seen = build(swap_in_augfpn(tiny(name), ['rfa', 'fast'])), []
+    module, kind = model.get_submodule(place), type(model.get_submodule(place))
+
+    def own(self, maps, *others):
+        seen.append(maps[0].is_contiguous())
+        return getattr(kind, method)(self, maps, *others)
+
+    module.__class__ = type('Own', (kind,), {method: own})
+    model.loss(*batch((1,), height=64, width=64))
+    assert seen == [True]
+
+
+def test_an_extractor_with_a_pool_of_its_own_is_not_taken_for_ours(monkeypatch):
+    seen = []
+
+    class Own(SingleRoIExtractor):
+        pool = nn.AdaptiveAvgPool2d(7)
+
+        def forward(self, maps, rois):
+            seen.append(maps[0].is_contiguous())
+            return self.pool(super().forward(maps, rois))
+
+    monkeypatch.setitem(MODELS.module_dict, 'Own', Own)
+    model = detector(['rfa', 'cs', 'fast'], **{'roi_head.bbox_roi_extractor.type': 'Own'})
+    losses = model.loss(*batch((1,), height=64, width=64))
+    assert seen == [True] and 'loss_aux_cls' in losses
+
+
+@pytest.mark.parametrize(
+    'name, place, method',
+    [(FASTER, 'rpn_head', 'forward'), (FASTER, 'rpn_head', 'get_anchors'), (RETINA, 'bbox_head', '_bbox_post_process')],
+)
+def test_a_method_that_a_subclass_of_our_head_changes_is_called(name, place, method):
+    model, data = build(swap_in_augfpn(tiny(name), ['fast'])), batch((1,), height=32, width=32)
+    head = model.get_submodule(place)
+    head.__class__ = type('Own', (type(head),), {method: lambda *_, **__: 1 / 0})
+    with pytest.raises(ZeroDivisionError):
+        model.loss(*data), model.eval().predict(*data)
+
+
+@pytest.mark.filterwarnings('ignore:.*backward hook')
+def test_a_backward_hook_on_the_neck_runs_or_is_refused_by_name():
+    plain, supervised, data, seen = detector(['rfa', 'fast']), detector(), batch((1,), height=64, width=64), []
+    for model in plain, supervised:
+        model.neck.register_full_backward_hook(lambda _, inputs, grads: seen.append(len(grads)))
+    total(plain.loss(*data)).backward()
+    assert seen == [5] and not idle_parameters(plain)
+    with pytest.raises(ValueError, match='backward hook on the whole neck'):
+        supervised.loss(*data)
+
+
+def test_masks_are_predicted_with_gradients_switched_on():
+    model, (images, samples) = build(swap_in_augfpn(tiny(MASK), ['fast'])).eval(), batch((0,), height=32, width=32)
+    found = model.predict(images, deepcopy(samples))[0].pred_instances
+    with torch.no_grad():
+        expected = model.predict(images, samples)[0].pred_instances
+    assert len(found.masks) == len(expected) > 0
+    close(found.bboxes, expected.bboxes)
 
 
 @pytest.mark.parametrize('neck', ['FPN', 'FastFPN', 'AugFPN'])

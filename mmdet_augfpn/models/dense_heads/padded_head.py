@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...ops import cached_on_device, upload
 from ..padded import Detections
-from ..shortcuts import may_take_shortcuts
+from ..shortcuts import is_our_class, may_take_shortcuts
 from ..task_modules.suppression import is_plain_nms, suppress
 
 Outputs = tuple[Sequence[Tensor], ...]
@@ -45,7 +45,7 @@ class PaddedDenseHead(BaseDenseHead):
 
     def may_read_channels_last(self) -> bool:
         """Whether no other code would see the maps that this head is given."""
-        return may_take_shortcuts(self)
+        return is_our_class(self) and may_take_shortcuts(self)
 
     def detect_by_feat(
         self, outputs: Outputs, image_sizes: Tensor, cfg: ConfigDict, scale_factors: Tensor | None = None

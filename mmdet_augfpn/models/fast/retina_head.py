@@ -17,7 +17,7 @@ from ...ops import best_scores, constant, focal_loss, take_rows
 from ..dense_heads.padded_head import Outputs, PaddedDenseHead, ScoredBoxes, by_prior, for_each_prior
 from ..padded import PaddedBatch, PaddedBoxes, padded_crowds, sizes_of
 from ..precision import widened
-from ..shortcuts import keeps_methods, may_take_shortcuts
+from ..shortcuts import is_our_class, keeps_methods, may_take_shortcuts
 from ..task_modules import YOLOv5CrossGridAssigner
 from ..task_modules.anchor_grid import AnchorGrid
 from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
@@ -26,6 +26,7 @@ from .assigner import FastMaxIoUAssigner
 
 _RESTATED = ('get_anchors', 'get_targets', '_get_targets_single', 'loss_by_feat_single')
 """The batched loss does not call these, so a subclass that changes one gets the stock loss."""
+_RESTATED_IN_DETECTING = ('_predict_by_feat_single', '_bbox_post_process')
 
 
 @MODELS.register_module()
@@ -33,6 +34,8 @@ class FastRetinaHead(PaddedDenseHead, RetinaHead):
     """`RetinaHead`, with its parameters, losses, gradients and detections. Boxes stay float32 under mixed precision."""
 
     def slow_setting(self) -> str | None:
+        if not keeps_methods(self, RetinaHead, _RESTATED_IN_DETECTING):
+            return 'type'
         if not self.use_sigmoid_cls or getattr(self.loss_cls, 'custom_cls_channels', False):
             return 'loss_cls'
         if not is_delta_coder(self.bbox_coder):
@@ -42,7 +45,7 @@ class FastRetinaHead(PaddedDenseHead, RetinaHead):
         return None
 
     def may_read_channels_last(self) -> bool:
-        return may_take_shortcuts(self, ConvModule, type(self.loss_cls), type(self.loss_bbox))
+        return is_our_class(self) and may_take_shortcuts(self, ConvModule, type(self.loss_cls), type(self.loss_bbox))
 
     def loss_by_feat(
         self,

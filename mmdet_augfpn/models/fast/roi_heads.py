@@ -14,9 +14,10 @@ from torch import Tensor, nn
 
 from ...ops import is_being_traced, take_rows, voted_boxes
 from ..layers import AdaptiveSpatialFusion
+from ..layers.pooling import Pooler
 from ..padded import Detections, PaddedBatch, PaddedBoxes, sizes_of
 from ..precision import widened
-from ..shortcuts import is_watched_anywhere, may_take_shortcuts
+from ..shortcuts import is_our_class, is_watched_anywhere, may_take_shortcuts
 from ..task_modules.delta_coding import decode_deltas
 from ..task_modules.suppression import is_plain_nms, suppress
 from .box_task import BoxTask, decodes_as_stock, deltas_of_class, has_masked_losses, learns_from_padding
@@ -83,11 +84,8 @@ class BatchedHead(stock.BaseRoIHead):
         return bool(asked) and not is_being_traced()
 
     def reads_channels_last(self) -> bool:
-        """Whether the padded path may be given maps in that order: only our extractors, which have a `pool`, can."""
-        extractors = [branch.extractor for branch in (*self._box_branches(), *self._mask_branches())]
-        return all(
-            getattr(e, 'pool', None) and may_take_shortcuts(e, RoIAlign, AdaptiveSpatialFusion) for e in extractors
-        )
+        """Whether the padded path may be given maps in that order."""
+        return all(_reads_channels_last(branch.extractor) for branch in (*self._box_branches(), *self._mask_branches()))
 
     def _box_branches(self) -> list[Branch]:
         return list(map(Branch, stages_of(self.bbox_roi_extractor), stages_of(self.bbox_head)))
@@ -204,6 +202,12 @@ class FastCascadeRoIHead(BatchedHead, stock.CascadeRoIHead):
 def stages_of(part: Any) -> Sequence[Any]:
     """Each stage's module or config: a cascade's list, or else a list of the one."""
     return list(part) if isinstance(part, list | tuple | nn.ModuleList) else [part]
+
+
+def _reads_channels_last(extractor: nn.Module) -> bool:
+    """Only our own extractors do, and only with their `pool`."""
+    has_our_pool = is_our_class(extractor) and isinstance(getattr(extractor, 'pool', None), Pooler)
+    return has_our_pool and may_take_shortcuts(extractor, RoIAlign, AdaptiveSpatialFusion)
 
 
 def _padded_proposals(proposals: list[InstanceData], device: torch.device) -> tuple[Tensor, Tensor]:

@@ -36,7 +36,7 @@ from .sampler import FastRandomSampler
 OUTPUTS = 5
 """Of an anchor: its logit, and its four deltas."""
 _RESTATED = (
-    *('forward_single', 'get_targets', '_get_targets_single', 'loss_by_feat', 'loss_by_feat_single'),
+    *('forward_single', 'get_anchors', 'get_targets', '_get_targets_single', 'loss_by_feat', 'loss_by_feat_single'),
     *('predict_by_feat', '_predict_by_feat_single', '_bbox_post_process'),
 )
 
@@ -79,7 +79,7 @@ class FastRPNHead(RPNHead):
         return self._slow_part() or (None if cfg and is_plain_nms(cfg.get('nms')) else 'nms')
 
     def _slow_part(self) -> str | None:
-        if not keeps_methods(self, RPNHead, _RESTATED):
+        if type(self).forward is not FastRPNHead.forward or not keeps_methods(self, RPNHead, _RESTATED):
             return 'type'
         if self.num_convs > 1:
             return 'num_convs'

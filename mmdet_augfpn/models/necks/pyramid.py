@@ -1,6 +1,6 @@
 """What a neck hands to the heads: contiguous outputs and, for Consistent Supervision, its laterals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 
 from mmcv.cnn import ConvModule
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ...ops import faster_convolutions, to_channels_last, to_contiguous, weights_cast_together
 from ..layers import AdaptiveSpatialFusion
-from ..shortcuts import may_take_shortcuts
+from ..shortcuts import is_our_class, may_take_shortcuts
 
 
 class Pyramid(tuple):
@@ -19,8 +19,9 @@ class Pyramid(tuple):
 
     _laterals: tuple[Tensor, ...]
 
-    def __new__(cls, outputs: Sequence[Tensor], laterals: Sequence[Tensor] = ()) -> 'Pyramid':
-        pyramid = super().__new__(cls, outputs)
+    def __new__(cls, *outputs: Tensor | Iterable[Tensor], laterals: Sequence[Tensor] = ()) -> 'Pyramid':
+        """From one iterable of the levels; or from each in turn, as torch rebuilds a tuple for a backward hook."""
+        pyramid = super().__new__(cls, outputs if isinstance(outputs[0], Tensor) else outputs[0])
         pyramid._laterals = tuple(laterals)
         return pyramid
 
@@ -36,14 +37,14 @@ def laterals_of(features: Sequence[Tensor]) -> tuple[Tensor, ...]:
         raise ValueError(
             "Consistent Supervision needs the neck's laterals, and these features carry none. The neck must be "
             'an AugFPN in training mode (pool_ratios=() makes it compute what FPN does). Slicing its output, FSDP, '
-            'activation checkpointing of the whole neck or a second neck drops them: checkpoint its layers, and '
-            "write a list of necks as dict(type='ChainedNecks', necks=[...])."
+            'a second neck, and activation checkpointing or a backward hook on the whole neck drop them: '
+            "checkpoint or hook its layers, and write a list of necks as dict(type='ChainedNecks', necks=[...])."
         )
     return features._laterals
 
 
 def may_run_channels_last(neck: nn.Module) -> bool:
-    return may_take_shortcuts(neck, ConvModule, DetectionBlock, AdaptiveSpatialFusion)
+    return is_our_class(neck) and may_take_shortcuts(neck, ConvModule, DetectionBlock, AdaptiveSpatialFusion)
 
 
 def forward_channels_last(neck: nn.Module, forward: Callable, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -81,4 +82,4 @@ class ChainedNecks(Sequential):
 
 
 def _with_laterals_of(source: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    return Pyramid(outputs, source._laterals) if isinstance(source, Pyramid) else tuple(outputs)
+    return Pyramid(outputs, laterals=source._laterals) if isinstance(source, Pyramid) else tuple(outputs)

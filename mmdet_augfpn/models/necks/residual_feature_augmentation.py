@@ -80,7 +80,7 @@ class AugFPN(StartsFromFPN, FPN):
 
         outputs = [conv(m) for conv, m in zip(self.fpn_convs, self._top_down(top, laterals[:-1]))]
         outputs += self._extra_levels(c5, top, outputs[-1], m6)
-        return Pyramid(outputs, laterals) if self.training else tuple(outputs)
+        return Pyramid(outputs, laterals=laterals) if self.training else tuple(outputs)
 
     def residual_context(self, c5: Tensor) -> Tensor:
         """M6, of C5's height and width."""

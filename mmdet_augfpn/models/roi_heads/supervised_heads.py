@@ -170,4 +170,5 @@ class ConsistentSupervisionHybridTaskCascadeRoIHead(
 
 def _pooler_of(extractors: nn.Module) -> Pooler:
     extractor = stages_of(extractors)[0]
-    return getattr(extractor, 'pool', None) or Pooler.like(extractor)
+    pool = getattr(extractor, 'pool', None)
+    return pool if isinstance(pool, Pooler) else Pooler.like(extractor)
