@@ -112,6 +112,11 @@ def loaded(cfg, split):
 
 
 def perfect_score(cfg, classes=CLASSES, **options):
+    return perfectly_scored(cfg, classes, **options)[1]['coco/bbox_mAP']
+
+
+def perfectly_scored(cfg, classes=CLASSES, **options):
+    """The metric, and its figures for detections that equal the objects."""
     metric = METRICS.build(dict(cfg.test_evaluator, classwise=True, **options))
     metric.dataset_meta = dict(cfg.test_dataloader.dataset.metainfo)
     scenes = loaded(cfg, 'test')
@@ -120,7 +125,7 @@ def perfect_score(cfg, classes=CLASSES, **options):
         labels = torch.tensor([classes.index(name) for name, *_ in SCENES[number]])
         found = dict(bboxes=boxes, labels=labels, scores=torch.ones(len(boxes)))
         metric.process({}, [dict(img_id=record['img_id'], ori_shape=(64, 96), pred_instances=found)])
-    return metric.evaluate(len(scenes))['coco/bbox_mAP']
+    return metric, metric.evaluate(len(scenes))
 
 
 def small_config(*steps, channels=3, **loading):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .boxes import BoxRepairs
 from .classes import plain_name
+from .discovery import is_coco_file
 from .options import DataOptions
 from .records import Annotation, Category, Coco, Id, Image, id_key
 
@@ -22,7 +23,12 @@ def canonical(coco: Coco, source: Path, options: DataOptions, files: Container[s
     names = _names_by_id(coco.categories, source)
     numbers = {name: number for number, name in enumerate(classes, 1)}
     source_ids = {plain_name(category.name): category.id for category in coco.categories}
-    categories = [Category(number, name, source_id=source_ids.get(name)) for name, number in numbers.items()]
+    if not is_coco_file(source):  # its ids are a reader's own, and depend on the classes that this split has
+        source_ids = {name: name for name in classes}
+    categories = [
+        Category(number, name, source_id=source_ids.get(name), is_scored=not chosen or name in chosen)
+        for name, number in numbers.items()
+    ]
     images, owners = _numbered_images(coco.images, source)
 
     annotations: list[Annotation] = []

@@ -86,6 +86,8 @@ def _per_image(root: Path, files: list[str], options: DataOptions) -> Reading:
         for split, source in dict(train=train, val=None if options.holdout else val).items()
         if source
     }
+    if not options.scoring_only:
+        folder.count_unused(labels.values())
     return Reading(labels, options.format, folder.yaml, folder.remarks)
 
 

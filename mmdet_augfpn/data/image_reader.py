@@ -23,24 +23,8 @@ SUFFIXES = tuple(
     for suffix in (
         *('jpg', 'jpeg', 'jpe', 'jfif', 'jif', 'jfi', 'pjpeg', 'pjp', 'mpo', 'png', 'apng', 'bmp', 'dib', 'gif'),
         *('tif', 'tiff', 'webp', 'avif', 'heic', 'heif', 'jxl', 'jp2', 'j2k', 'j2c', 'jpc', 'jpf', 'jpx'),
-        *(
-            'pbm',
-            'pgm',
-            'ppm',
-            'pnm',
-            'pxm',
-            'pam',
-            'pfm',
-            'sr',
-            'ras',
-            'hdr',
-            'pic',
-            'exr',
-            'tga',
-            'pcx',
-            'qoi',
-            'sgi',
-        ),
+        *('pbm', 'pgm', 'ppm', 'pnm', 'pxm', 'pam', 'pfm', 'sr', 'ras', 'hdr', 'pic', 'exr'),
+        *('tga', 'pcx', 'qoi', 'sgi'),
     )
 )
 _KEEP_DEPTH = "color_type='unchanged' and to_float32=True, with a mean and std to suit"

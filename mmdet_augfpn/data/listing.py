@@ -9,10 +9,11 @@ from .cache import CACHE_FOLDER, RELEASED_SUMMARY, is_entry_name
 
 MAX_DEPTH = 100
 _NEVER_DATA = {'__MACOSX', 'work_dirs', CACHE_FOLDER}
+_OUR_PICTURES = ('.detections.jpg', '.detections.mp4', '.levels.png', '.cells.png', 'gates_by_size.png')
 
 
 def list_files(root: Path, aliases: int = 1) -> list[str]:
-    """Paths relative to `root`, without hidden files, archive litter, runs' output and the cache.
+    """Paths relative to `root`, without hidden files, archive litter, our commands' output and the cache.
 
     Links are followed. A folder that they make reachable by several paths is listed under `aliases` of them at most,
     its own path first, so the time is linear however they loop.
@@ -37,7 +38,7 @@ def list_files(root: Path, aliases: int = 1) -> list[str]:
                 folders.append(f'{prefix}{entry.name}/')
             elif not Path(real).is_relative_to(os.path.realpath(entry)):  # a link that leads upwards adds nothing
                 links.append(f'{prefix}{entry.name}/')
-    return sorted(files)
+    return sorted(file for file in files if not file.endswith(_OUR_PICTURES))
 
 
 def without_aliases(root: Path, files: list[str]) -> list[str]:

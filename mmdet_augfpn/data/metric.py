@@ -62,6 +62,9 @@ class SourceIdCocoMetric(FastCocoMetric):
         is_crowded = np.bincount(objects.images[~objects.is_crowd]).max(initial=0) > COCO_DETECTIONS
         return (sys.maxsize, [sys.maxsize] * len(self.proposal_nums)) if is_crowded else super().caps(objects)
 
+    def scored_labels(self) -> Sequence[int]:
+        return [label for label, id in enumerate(self.cat_ids) if self._coco_api.cats[id].get('is_scored', True)]
+
     def results2json(self, results: list[dict], outfile_prefix: str) -> dict:
         self._written = super().results2json(results, outfile_prefix)
         return self._written

@@ -19,6 +19,8 @@ class DataOptions:
         holdout: Validate on a seeded fifth of the training file, and leave the validation file alone.
         held_out: The images that such a split held out before, as `Prepared` gave them. They stay the
             validation set, so that adding images never moves one that was trained on into it.
+        earlier_val: The `val_ann` of a model's training. It serves where the folder has it and shows no validation
+            set, since a seeded split would hold images that were trained on.
         min_boxes: Score only the classes that have this many training boxes.
         need_images: False reads the annotations alone.
         scoring_only: Read and check only the validation images and their annotations.
@@ -35,6 +37,7 @@ class DataOptions:
     model_classes: Sequence[str] | None = None
     format: str | None = None
     yaml: str | Path | None = None
+    earlier_val: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.classes, str):  # one name, and not its letters

@@ -36,6 +36,7 @@ class Category(Struct, omit_defaults=True):
     name: str | int
     supercategory: object = None
     source_id: Id | None = None
+    is_scored: bool = True  # if not, its objects were left out, so a detection of it is no mistake
 
 
 class Coco(Struct):

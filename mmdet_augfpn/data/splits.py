@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from .canonical import canonical
 from .image_check import Loaded, check_images
 from .image_finder import ImageFinder, KnownImages, former_paths
@@ -64,6 +66,7 @@ def make_splits(labels: dict[str, Labels], options: DataOptions, loading: Mappin
         counts = Counter(one.category_id for one in train.annotations if not one.iscrowd)
         frequent = {category for category, count in counts.items() if count >= options.min_boxes}
         val.annotations = [one for one in val.annotations if one.category_id in frequent]
+        val.categories = [replace(one, is_scored=one.id in frequent) for one in val.categories]
         splits.lines.append(f'scored on the {len(frequent)} most frequent classes')
     if options.scoring_only:
         splits.records.pop('train', None)

@@ -70,6 +70,10 @@ class FastCocoMetric(CocoMetric):
         """On the detections of a class in an image: the cap of mAP, and those of recall. Other APs have the last."""
         return min(COCO_DETECTIONS, max(self.proposal_nums)), sorted(self.proposal_nums)
 
+    def scored_labels(self) -> Sequence[int]:
+        """A head may have more outputs than there are classes."""
+        return range(len(self.cat_ids))
+
     def _index(self, truths: Sequence[dict]) -> None:
         if self._coco_api is None:
             with tempfile.TemporaryDirectory() as folder:
@@ -84,7 +88,7 @@ class FastCocoMetric(CocoMetric):
         objects = objects_of(self._coco_api, image_ids, self.cat_ids, masks=kind == 'segm')
         found = detections_of(results, image_ids, masks=kind == 'segm')
         self._refuse_shifted_labels(classes, found.labels)
-        found = found[found.labels < len(classes)]  # a head may have more outputs than there are classes
+        found = found[np.isin(found.labels, self.scored_labels())]
         headline, caps = self.caps(objects)
         curves = precision_curves(found, objects, len(classes), self.iou_thrs, [headline, *caps])
         figures = _figures(curves[headline], [curves[cap] for cap in caps])

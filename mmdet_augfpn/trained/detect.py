@@ -13,8 +13,6 @@ from .overlap import read_ahead
 from .predictor import Predictor, confident
 from .video import Frame, is_video_name, read_frames
 
-OUR_OUTPUTS = ('.detections.jpg', '.detections.mp4', '.levels.png', '.cells.png', 'gates_by_size.png')
-
 
 class Picture(NamedTuple):
     """An image, or with `frame` a frame of a video."""
@@ -49,8 +47,7 @@ def _find(inputs: Sequence[str | Path], is_wanted: Callable[[str], bool], kind: 
     paths: list[Path] = []
     for given in map(Path, inputs):
         if given.is_dir():
-            names = filter(is_wanted, list_files(given))
-            paths += [given / name for name in names if not name.endswith(OUR_OUTPUTS)]
+            paths += [given / name for name in list_files(given) if is_wanted(name)]
         else:
             paths.append(given)
     if not paths:

@@ -1,7 +1,7 @@
 """Training and scoring on some of a folder's classes."""
 
 import pytest
-from exports import CLASSES, SCENES, add, both, export, first, loaded, small_config
+from exports import CLASSES, SCENES, add, both, export, first, loaded, perfectly_scored, small_config
 from mmdet.registry import METRICS
 
 from mmdet_augfpn import use_dataset
@@ -59,3 +59,10 @@ def test_other_classes_make_another_run(tmp_path):
     every, rods = (use_dataset(BASE, export(tmp_path), classes=names).to_dict() for names in (None, ['rod']))
     assert other_settings(every, rods) == other_settings(rods, every) == ['--classes']
     assert not other_settings(rods, rods)
+
+
+@pytest.mark.parametrize('options', [dict(classes=['cap'], model_classes=CLASSES), dict(min_boxes=2)])
+def test_detections_of_classes_that_are_not_scored_are_no_false_alarms(options, tmp_path):
+    metric = perfectly_scored(use_dataset(BASE, export(tmp_path), scoring_only=True, **options))[0]
+    mistakes = metric.evaluations[0].mistakes
+    assert mistakes.f1.max() == 1 and mistakes.confusion == {(0, 0): 1}

@@ -2,9 +2,11 @@
 
 import base64
 import io
+import json
 import os
 import re
 import shutil
+import sys
 from functools import partial
 
 import pytest
@@ -50,6 +52,10 @@ LISTS = {'a.txt': 'D:\\job\\images\\p1.png\n./images/p2.png\n/home/me/images/p3.
 
 SAME = {
     'split below': YOLO,
+    'our pictures among the images': varied(YOLO, {'images/train/0.jpg.detections.jpg': 6}),
+    'more splits in the YAML': varied(
+        YOLO, {'data.yaml': f'train: images/train\nval: images/val\ntrainval: images\nminival: few.txt\n{NAMES}'}
+    ),
     'another machine': varied(
         YOLO, {'data.yaml': f'path: C:\\me\\nuts\ntrain: images/train\nval: images\\val\n{NAMES}'}
     ),
@@ -392,3 +398,40 @@ def test_nothing_is_held_out_of_a_validation_set(data, training, tmp_path):
     (data(tmp_path / 'data') / training).rename(tmp_path / training)
     with pytest.raises(ValueError, match='has no training'):
         read(tmp_path / 'data', holdout=True)
+
+
+def test_a_lone_folder_called_train_is_not_taken_for_all_the_data(tmp_path):
+    (write(tmp_path, voc, '{split}/p{n}.xml', '{split}/p{n}.jpg') / 'val').rename(tmp_path / 'bus')
+    with pytest.raises(ValueError, match='2 labelled images outside train/, such as bus/p4.jpg'):
+        read(tmp_path)
+    every = read(tmp_path, train_ann='.')
+    assert every['train'] | every['val'] == SCENES and read(tmp_path, val_ann='bus') == CLEAN
+
+
+def test_labelled_images_that_no_list_names_are_counted(tmp_path):
+    assert 'neither' not in prepare(VOC(tmp_path), DataOptions()).summary
+    VOC(tmp_path, {'Annotations/new.xml': voc(SCENES[1], ''), 'JPEGImages/new.jpg': 0})
+    assert '1 labelled images are in neither split, such as JPEGImages/new' in prepare(tmp_path, DataOptions()).summary
+
+
+@pytest.mark.parametrize('data, val', [(export, 'val.json'), (LABELME, 'val')])
+def test_the_validation_set_of_the_training_comes_before_a_seeded_split(data, val, tmp_path):
+    named = (data(tmp_path) / val).rename(tmp_path / val.replace('val', 'may'))
+    assert read(tmp_path, earlier_val=named.name, scoring_only=True, model_classes=CLASSES) == dict(val=CLEAN['val'])
+    assert read(tmp_path, earlier_val=named.name) == CLEAN
+    for absent in 'ma', str(named):
+        assert len(read(tmp_path, train_ann=val.replace('val', 'train'), earlier_val=absent)['val']) == 1
+
+
+def test_result_files_name_the_classes_also_those_that_the_split_lacks(tmp_path):
+    cfg = use_dataset(BASE, LABELIMG(tmp_path / 'data', {'val/0.xml': voc(SCENES[4][1:], '')}))
+    perfect_score(cfg, outfile_prefix=str(tmp_path / 'found'))
+    found = json.loads((tmp_path / 'found.bbox.json').read_text())
+    expected = [('val/0.JPG', 'cap'), ('val/0.JPG', 'rod'), ('val/1.JPG', 'pin')]
+    assert [(one['image_id'], one['category_id']) for one in found] == expected
+
+
+@pytest.mark.skipif(sys.platform != 'linux', reason='other systems have no such names')
+def test_a_name_that_is_not_text_is_named(tmp_path):
+    with pytest.raises(ValueError, match=r'train/caf.xe90.jpg. is not UTF-8'):
+        read(YOLO(tmp_path, labels='labels/{split}/caf\udce9{i}.txt', images='images/{split}/caf\udce9{i}.jpg'))

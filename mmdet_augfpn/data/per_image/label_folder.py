@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 import msgspec
@@ -12,7 +12,7 @@ from tqdm import tqdm
 from ...files import write_whole
 from ..cache import cache_entry, digest, stamp
 from ..classes import plain_name
-from ..discovery import is_coco_file, named_source, the_only
+from ..discovery import FLAGS, earlier_validation, is_coco_file, named_source, the_only
 from ..image_finder import KnownImages
 from ..image_reader import upright_size
 from ..options import DataOptions
@@ -62,10 +62,14 @@ class LabelFolder:
         candidates = self.layout.validation_sources()
         if options.train_ann:  # unless it is one file for both
             candidates = [one for one in candidates if is_yaml_name(one) or one != root / options.train_ann]
-        if not (val := the_only(root, candidates)) and self.yaml:
+        val = the_only(root, candidates) or earlier_validation(root, self.files, options)
+        if not val and self.yaml:
             absent = read_yaml(self.yaml).splits.get('val', ())
             self.remarks += [f'{self.yaml.name} names {entry}, which is not there or has no labels' for entry in absent]
-        return None if val and options.val_is_enough else self._training_source(), val
+        train = None if val and options.val_is_enough else self._training_source()
+        if train and train.is_dir() and not (val or options.train_ann):
+            self._refuse_labels_beside(train)
+        return train, val
 
     def read(self, source: Path, split: str, val: Path | None) -> Labels:
         """`val` is the source of the validation set, whether or not that is read."""
@@ -75,6 +79,7 @@ class LabelFolder:
         if split == 'train' and is_wider and val and val != source and not is_coco_file(val):
             held = {sample.image for sample in self.layout.select(val, 'val', Counter())}
             samples = [sample for sample in samples if sample.image not in held]
+        _refuse_names_that_are_not_text(self.root, samples)
         if not any(sample.label for sample in samples):
             raise ValueError(f'{source} leads to no images with {self.kind.title} labels for {split} in {self.root}.')
 
@@ -85,6 +90,19 @@ class LabelFolder:
         self.remarks += [f'{split}: {count} {note}' for note, count in (notes + Counter(parsed.notes)).items()]
         problems = {sample.image: sample.problem for sample in samples if sample.problem}
         return Labels(source, parsed.coco, KnownImages(self.root, [sample.image for sample in samples], problems))
+
+    def count_unused(self, splits: Iterable[Labels]) -> None:
+        """Such as a test set, or images that were labelled after the lists were made."""
+        if unused := self.layout.labelled_except(image.file_name for one in splits for image in one.coco.images):
+            self.remarks.append(f'{len(unused)} labelled images are in neither split, such as {unused[0]}')
+
+    def _refuse_labels_beside(self, train: Path) -> None:
+        """Beside car and bus, a folder called train is no split. Beside holdout, it is."""
+        if others := self.layout.labelled_except(one.image for one in self.layout.select(train, 'train', Counter())):
+            raise ValueError(
+                f'{self.root} has no validation set, and {len(others)} labelled images outside {train.name}/, such as '
+                f'{others[0]}. Which are the splits? {FLAGS} To use all the images, give --train-ann the whole folder.'
+            )
 
     def _training_source(self) -> Path | None:
         return named_source(self.root, self.options.train_ann) or the_only(self.root, self.layout.training_sources())
@@ -99,6 +117,17 @@ class LabelFolder:
             if not (file := entry / 'labels.json').exists():
                 write_whole(file, msgspec.json.encode(_parse(self.root, samples, wanted, reader)))
             return msgspec.json.decode(file.read_bytes(), type=_Parsed)
+
+
+def _refuse_names_that_are_not_text(root: Path, samples: list[Sample]) -> None:
+    """An archive from another system unpacks to such names, and no annotation file can hold them."""
+    for name in (name for sample in samples for name in (sample.image, sample.label)):
+        try:
+            name.encode()
+        except UnicodeEncodeError:
+            raise ValueError(
+                f'{root}: the name {os.fsencode(name)!r} is not UTF-8. Rename it, as convmv does.'
+            ) from None
 
 
 def _label_stamp(root: Path, label: str) -> tuple[int, ...]:

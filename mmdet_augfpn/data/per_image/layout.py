@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 from posixpath import basename, dirname, splitext
@@ -22,6 +23,7 @@ class Layout:
         self.root, self.files, self.reader, self.yaml = root, files, reader, yaml
         self.images = list(filter(is_image_name, files))
         self.samples = pair(root, files, self.images, reader)
+        self._real_folder = cache(lambda folder: os.path.realpath(root / folder))
 
     def training_sources(self) -> list[Path]:
         """All that could serve, of the most explicit kind that there is."""
@@ -58,6 +60,11 @@ class Layout:
             kept = [sample for sample in samples if sample.label or sample.problem]
             notes['images without a label file left out'] += len(samples) - len(kept)
         return kept
+
+    def labelled_except(self, images: Iterable[str]) -> list[str]:
+        """The other images that have a label file."""
+        labelled = {self._real(one.image): one.image for one in self.samples if not one.problem}
+        return sorted(labelled[real] for real in labelled.keys() - set(map(self._real, images)))
 
     def _described(self, path: Path, split: str) -> list[Sample]:
         described = read_yaml(path)
@@ -141,17 +148,15 @@ class Layout:
             raise ValueError(f'{folder} is not inside {self.root}. Pass as --data a folder that holds both.')
         return ''.join(f'{part}/' for part in folder.relative_to(self.root).parts)
 
-    def _one_an_image(self, samples: list[Sample]) -> list[Sample]:
+    def _real(self, file: str) -> tuple[str, str]:
         """Links may give one file several paths."""
-        real_folder = cache(lambda folder: os.path.realpath(self.root / folder))
+        return self._real_folder(dirname(file)), basename(file)
 
-        def real(file: str) -> tuple[str, str]:
-            return real_folder(dirname(file)), basename(file)
-
+    def _one_an_image(self, samples: list[Sample]) -> list[Sample]:
         chosen: dict[tuple[str, str], Sample] = {}
         for sample in sorted(samples, key=lambda sample: not sample.label):
-            first = chosen.setdefault(real(sample.image), sample)
-            if first is not sample and sample.label and real(first.label) != real(sample.label):
+            first = chosen.setdefault(self._real(sample.image), sample)
+            if first is not sample and sample.label and self._real(first.label) != self._real(sample.label):
                 raise ValueError(
                     f'{self.root}: both {first.label} and {sample.label} label {sample.image}. Remove one, or name the '
                     'folders of labels with --train-ann and --val-ann.'

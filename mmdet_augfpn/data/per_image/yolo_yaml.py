@@ -77,11 +77,9 @@ def read_yaml(path: Path) -> YoloYaml:
         content = {key.lower(): value for key, value in msgspec.convert(written, dict[str, object]).items()}
         names = msgspec.convert(content.get('names', []), list[str] | dict[int, str] | str, strict=False)
         base = msgspec.convert(content.get('path', ''), str)
-        splits = {
-            str(split_of(key)): _entries(msgspec.convert(value, str | list[str]))
-            for key, value in content.items()
-            if is_split_word(key)
-        }
+        keys = {str(split_of(key)): key for key in content if is_split_word(key)}
+        keys |= {split: split for split in keys if split in content}  # train before trainval, and val before minival
+        splits = {split: _entries(msgspec.convert(content[key], str | list[str])) for split, key in keys.items()}
     except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
         raise ValueError(f'{path} is not a valid YOLO data file: {" ".join(str(error).split()):.300}.') from None
     if isinstance(names, str):  # a file of names, as Darknet has
