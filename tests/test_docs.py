@@ -36,7 +36,7 @@ def test_python(code, shapes, tmp_path, monkeypatch, request):
             assert total(model.loss(*batch((1, 1), height=32, width=32))).isfinite()
     elif 'load_detector' in code:
         (tmp_path / 'run').mkdir()
-        shutil.copy(ROOT / 'tests/format_1/exported.pth', 'run/epoch_14.pth')
+        shutil.copy(ROOT / 'tests/format_1/exported.pth', 'run/best.pth')
         shutil.copy(shapes / 'images/val_001.jpg', 'photo.jpg')
         exec(code, scope := {})
         assert scope['found'].bboxes.shape == (5, 4)

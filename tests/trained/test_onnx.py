@@ -22,6 +22,7 @@ from mmdet_augfpn.config.walking import pipeline_of
 from mmdet_augfpn.engine import Checkpoint
 from mmdet_augfpn.trained import build_detector, load_predictor
 from mmdet_augfpn.trained.onnx import check, export, export_onnx, graph
+from mmdet_augfpn.trained.onnx.runtime import metadata_of
 
 MODEL, PICTURE = ROOT / 'tests/format_1/exported.pth', ROOT / 'tests/format_1/picture.png'
 RELEASED = json.loads((ROOT / 'tests/format_1/detections.json').read_text())
@@ -243,3 +244,25 @@ def test_a_wrong_command_says_what_is_wrong(command, words, onnx_file):
     with pytest.raises(SystemExit, match=words):
         augfpn(*command.split())
     assert Path('model.onnx').read_bytes() == content and not Path('new.onnx').exists()
+
+
+def test_a_file_cannot_take_its_weights_from_another(onnx_file):
+    onnx.save(onnx.load(onnx_file), 'split.onnx', save_as_external_data=True, location='notes.txt')
+    assert run('split.onnx', np.zeros((9, 9, 3), np.uint8))
+    with pytest.raises(ValueError, match='cannot open split.onnx'):
+        load_predictor('split.onnx')
+
+
+@pytest.mark.parametrize('key, value', [('classes', '"abc"'), ('augfpn', '{"format": 1, "data": {"held_out": 3}}')])
+def test_metadata_of_another_form_is_refused(key, value, onnx_file):
+    proto = onnx.load(onnx_file)
+    onnx.helper.set_model_props(proto, {one.key: one.value for one in proto.metadata_props} | {key: value})
+    onnx.save(proto, 'edited.onnx')
+    with pytest.raises(ValueError, match='lacks the metadata'):
+        load_predictor('edited.onnx')
+
+
+@pytest.mark.parametrize('val, kept', [('may', dict(earlier_val='may')), (str(ROOT), {})])
+def test_the_metadata_names_the_validation_set_only_inside_the_data(val, kept, onnx_file):
+    metadata = metadata_of(load_predictor(onnx_file), dict(root=str(ROOT), val_ann=val, classes=('disc',)))
+    assert json.loads(metadata['augfpn'])['data'] == dict(classes=['disc'], **kept)

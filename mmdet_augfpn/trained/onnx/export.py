@@ -58,9 +58,10 @@ def export_int8(cfg: Config, checkpoint: Checkpoint, out: Path, root: str | Path
     as_trained: dict[str, Any] = checkpoint.data_options | dict(model_classes=model.classes)
     data = prepare(root, DataOptions(**as_trained | dict(options)), model.loading)
     print(data.summary)
+    images = calibration_files(data)
     with whole_file(out) as partial, tempfile.TemporaryDirectory() as folder:
         exact, _ = _write_checked(model, checkpoint, Path(folder, 'float32.onnx'), for_int8=True)
-        quantise(exact, partial, calibration_files(data))
+        quantise(exact, partial, images)
         quantised = OnnxPredictor(partial)
         check_runs(quantised)
         return Quantised(*(score_predictor(file, data, file.scores_masks(data)) for file in (exact, quantised)))

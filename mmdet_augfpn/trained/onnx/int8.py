@@ -20,7 +20,9 @@ CALIBRATION_IMAGES = 64
 
 def calibration_files(data: Prepared) -> list[Path]:
     """A seeded choice of the training images."""
-    images = json.loads(Path(str(data.train)).read_bytes())['images']
+    if data.train is None:
+        raise ValueError(f'{data.root} has no training images to calibrate on. Name some with --train-ann.')
+    images = json.loads(Path(data.train).read_bytes())['images']
     chosen = np.random.default_rng(0).permutation(len(images))[:CALIBRATION_IMAGES]
     return [Path(data.root, images[index]['file_name']) for index in chosen]
 

@@ -7,10 +7,13 @@ Each value there is JSON:
 """
 
 import json
+import os
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 from mmengine.structures import InstanceData
@@ -22,8 +25,25 @@ from ...pictures.pixels import viewable
 from ..predictor import Predictor
 
 FORMAT = 1
-_LOADER_SETTINGS = ('color_type', 'imdecode_backend')
-_DATA_SETTINGS = ('classes', 'held_out')
+
+
+class _Loading(msgspec.Struct, omit_defaults=True):
+    color_type: str | None = None
+    imdecode_backend: str | None = None
+
+
+class _Data(msgspec.Struct, omit_defaults=True):
+    """Fields of `DataOptions`."""
+
+    classes: tuple[str, ...] | None = None
+    held_out: str | None = None
+    earlier_val: str | None = None
+
+
+class _Ours(msgspec.Struct):
+    format: int
+    loading: _Loading = msgspec.field(default_factory=_Loading)
+    data: _Data = msgspec.field(default_factory=_Data)
 
 
 def is_onnx_name(name: str | Path) -> bool:
@@ -31,15 +51,12 @@ def is_onnx_name(name: str | Path) -> bool:
 
 
 def metadata_of(predictor: Predictor, data_source: Mapping) -> dict[str, str]:
-    """It names no path: the file is made to be given away."""
-    loading, data = _only(_LOADER_SETTINGS, predictor.loading), _only(_DATA_SETTINGS, data_source)
-    ours = dict(format=FORMAT, loading=loading, data=data)
-    values = dict(classes=predictor.classes, min_score=predictor.min_score, augfpn=ours)
+    """It does not say where the data is: the file is made to be given away."""
+    val = data_source.get('val_ann')
+    data = msgspec.convert(dict(data_source, earlier_val=val if val and not os.path.isabs(val) else None), _Data)
+    ours = _Ours(FORMAT, msgspec.convert(dict(predictor.loading), _Loading), data)
+    values = dict(classes=predictor.classes, min_score=predictor.min_score, augfpn=msgspec.to_builtins(ours))
     return {key: json.dumps(value) for key, value in values.items()}
-
-
-def _only(keys: tuple[str, ...], settings: Mapping) -> dict:
-    return {key: settings[key] for key in keys if key in settings}
 
 
 class OnnxPredictor(Predictor):
@@ -55,14 +72,15 @@ class OnnxPredictor(Predictor):
         self.outputs = [output.name for output in self.session.get_outputs()]
         metadata = self.session.get_modelmeta().custom_metadata_map
         try:
-            classes, min_score, ours = (json.loads(metadata[key]) for key in ('classes', 'min_score', 'augfpn'))
-            version = ours['format']
-        except (KeyError, TypeError, ValueError):
+            classes = msgspec.json.decode(metadata['classes'], type=list[str])
+            min_score = msgspec.json.decode(metadata['min_score'], type=float)
+            ours = msgspec.json.decode(metadata['augfpn'], type=_Ours)
+        except (KeyError, msgspec.DecodeError):
             raise ValueError(f'{path} lacks the metadata that `augfpn export` writes.') from None
-        if version != FORMAT:
-            raise ValueError(f'{path} has format {version}, and this release reads {FORMAT}. Update mmdet-augfpn.')
-        super().__init__(classes, min_score, STOCK_LOADING | _only(_LOADER_SETTINGS, ours['loading']))
-        self.as_trained: dict[str, Any] = _only(_DATA_SETTINGS, ours['data']) | dict(model_classes=self.classes)
+        if ours.format != FORMAT:
+            raise ValueError(f'{path} has format {ours.format}, and this release reads {FORMAT}. Update mmdet-augfpn.')
+        super().__init__(classes, min_score, STOCK_LOADING | msgspec.to_builtins(ours.loading))
+        self.as_trained: dict[str, Any] = msgspec.to_builtins(ours.data) | dict(model_classes=self.classes)
         self._read = image_reader([self.loading])
 
     def scores_masks(self, data: Prepared) -> bool:
@@ -88,6 +106,8 @@ def _session(path: Path) -> Any:
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4  # errors are raised anyway
     options.add_session_config_entry('session.force_spinning_stop', '1')  # between pictures, others need the cores
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers=['CPUExecutionProvider'])
+        with tempfile.TemporaryDirectory() as empty:  # an ONNX file may name other files as its weights
+            options.add_session_config_entry('session.model_external_initializers_file_folder_path', empty)
+            return onnxruntime.InferenceSession(path.read_bytes(), options, providers=['CPUExecutionProvider'])
     except Exception as error:  # its errors share no class
         raise ValueError(f'ONNX Runtime cannot open {path}: {" ".join(str(error).split()):.300}') from error
