@@ -8,7 +8,7 @@ from mmengine import Config
 from ..config.fitting import hold_settings
 from ..config.input_size import with_image_size
 from ..config.length import counts_epochs, with_batch_size
-from ..engine import with_amp
+from ..engine.devices import with_amp, without_amp
 from ..engine.length import with_epochs
 from ..engine.time_limit import with_minutes
 from .common import with_data
@@ -22,7 +22,9 @@ def add_sizing(parser: ArgumentParser) -> None:
     parser.add_argument('--batch-size', type=int, metavar='N', help='images a step, on each GPU; the rate follows')
     precision = parser.add_mutually_exclusive_group()
     precision.add_argument('--amp', action='store_true', help='mixed precision: float16 on a GPU, bfloat16 on the CPU')
-    precision.add_argument('--no-amp', action='store_true', help='float32, also where a recipe would choose otherwise')
+    precision.add_argument(
+        '--no-amp', action='store_true', help='float32, also where the config would choose otherwise'
+    )
 
 
 def sized_on_data(cfg: Config, args: Namespace, **data_options: Any) -> Config:
@@ -40,7 +42,7 @@ def sized_on_data(cfg: Config, args: Namespace, **data_options: Any) -> Config:
     if args.minutes is not None:
         cfg = with_minutes(cfg, args.minutes)
     if args.no_amp:
-        cfg.amp_where_faster = False
+        return without_amp(cfg)
     return with_amp(cfg) if args.amp else cfg
 
 

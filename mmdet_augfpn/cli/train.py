@@ -25,13 +25,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_sizing(parser)
     add_backbone(parser)
     parser.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate to the batch size')
-    parser.add_argument('--resume', nargs='?', const='auto', help="from this checkpoint, or this run's latest")
+    parser.add_argument(
+        '--resume', nargs='?', const=True, default=False, help="from this checkpoint, or this run's latest"
+    )
 
 
 def run(args: Namespace) -> None:
     begin_run(args)
     options = args.cfg_options or {}
-    as_written = with_chosen_backbone(_on_its_recipe(load_config(args.config or _default_recipe(args)), args), args)
+    if args.resume == 'auto':  # as MMDetection's script spells it
+        args.resume = True
+    work_dir = args.work_dir or options.get('work_dir')
+    as_written = _as_written(args, work_dir)
     cfg = load_config(as_written, options)
     if args.augfpn:
         cfg, report = swap_with_report(cfg)
@@ -42,8 +47,8 @@ def run(args: Namespace) -> None:
     with progress_hooks() as hooks:
         runner = train(
             cfg,
-            work_dir=args.work_dir or options.get('work_dir'),
-            resume=True if args.resume == 'auto' else args.resume or False,
+            work_dir=work_dir,
+            resume=args.resume,
             scale_lr=args.auto_scale_lr or bool(options.get('auto_scale_lr.enable')),
             origin=Origin(as_written, keys_set(args)),
             hooks=hooks,
@@ -56,19 +61,18 @@ def _folder_of_a_swap(cfg: Config) -> str:
     return f'work_dirs/{Path(cfg.filename).stem}_augfpn'
 
 
-def _on_its_recipe(as_written: Config, args: Namespace) -> Config:
-    """A run that goes on from an earlier form of a quick recipe stays with that form."""
-    if not as_written.get('earlier_recipe'):
-        return as_written
-    top_level = {key: value for key, value in (args.cfg_options or {}).items() if '.' not in key}
-    cfg = load_config(as_written, dict(work_dir=_folder_of_a_swap(as_written)) if args.augfpn else {})
-    cfg.merge_from_dict(top_level)
-    resume = True if args.resume == 'auto' else args.resume or False
-    start = starting_checkpoint(cfg, args.work_dir or top_level.get('work_dir'), resume, args.data)
-    if not start or not has_earlier_recipe(start.config):
-        return as_written
-    print(f'{start.name} was trained under an earlier form of this recipe, which this run keeps.', flush=True)
-    return on_the_recipe_of(as_written, start.config)
+def _as_written(args: Namespace, work_dir: str | None) -> Config:
+    if args.config and Path(args.config).is_dir() and not args.data:
+        raise ValueError(f'{args.config} is a folder, and no config. If it has your data, put --data before it.')
+    cfg = load_config(args.config or _default_recipe(args))
+    folder = dict(work_dir=_folder_of_a_swap(cfg)) if args.augfpn else {}
+    start = cfg.get('earlier_recipe') and starting_checkpoint(
+        cfg, folder | (args.cfg_options or {}), work_dir, args.resume, args.data
+    )
+    if start and has_earlier_recipe(start.config):
+        print(f'{start.name} was trained under an earlier form of this recipe, which this run keeps.', flush=True)
+        cfg = on_the_recipe_of(cfg, start.config)
+    return with_chosen_backbone(cfg, args)
 
 
 def _default_recipe(args: Namespace) -> str:

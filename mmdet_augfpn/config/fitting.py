@@ -12,15 +12,11 @@ from mmengine import Config
 
 from ..data.statistics import read_statistics
 from .finding import load_config
+from .input_fit import resize_scales
 from .recipe_rules import RULES, Facts
-from .walking import differing_keys, value_at
+from .walking import differing_keys, sections, value_at
 
 KEYS = dict(
-    input_size=(
-        'train_dataloader.dataset.pipeline.2.scale',
-        'val_dataloader.dataset.pipeline.1.scale',
-        'test_dataloader.dataset.pipeline.1.scale',
-    ),
     anchor_ratios=(
         'model.rpn_head.anchor_generator.ratios',
         'model.train_cfg.rpn.assigner.prior_generator.ratios',
@@ -37,19 +33,32 @@ KEYS = dict(
     epochs=('train_cfg.max_epochs',),
     val_interval=('train_cfg.val_interval',),
 )
-"""Where each setting stands in a config, in the order in which they are chosen. The first key leads the others."""
+"""Where each setting but the input size stands in a config."""
 
 BOUND_TO_WEIGHTS = ('input_size', 'anchor_ratios', 'anchor_scales', 'size_rule')
 """With another value, trained weights detect something else."""
+
+
+def keys_of(cfg: Any) -> dict[str, tuple[str, ...]]:
+    """Where each setting stands in `cfg`, in the order in which they are chosen. The first key leads the others."""
+    loaders = [name for name in ('train_dataloader', 'val_dataloader', 'test_dataloader') if cfg.get(name)]
+    sizes = [_size_key(cfg[name], name) for name in loaders]
+    return dict(input_size=tuple(sizes)) | KEYS if sizes and all(sizes) else KEYS
+
+
+def _size_key(loader: dict, name: str) -> str:
+    """Of the first step that resizes to one size; '' if there is none."""
+    steps = (path for path, step in sections(loader, name) if step.get('scale') and len(resize_scales(step)) == 1)
+    return next((f'{path}.scale' for path in steps), '')
 
 
 def fit_recipe(cfg: Config, annotations: str) -> list[str]:
     """Fits `cfg`, in place, to a canonical training file. Returns a line for each setting that it has."""
     if not _settings(cfg) or not len((statistics := read_statistics(annotations)).sizes):
         return []
-    facts = Facts(statistics, cfg.fit_to_data, dict(input_size=value_at(cfg, KEYS['input_size'][-1])))
+    facts = Facts(statistics, cfg.fit_to_data, {})
     lines = []
-    for name, keys in KEYS.items():
+    for name, keys in keys_of(cfg).items():
         if name in _settings(cfg) and value_at(cfg, keys[0]) is not None:
             is_open = keys[0] in _open_keys(cfg, name)
             facts.chosen[name] = value = RULES[name](facts) if is_open else value_at(cfg, keys[0])
@@ -62,7 +71,7 @@ def hold_settings(cfg: Config, names: Collection[str], keys: Collection[str] = (
     """A copy of `cfg` in which the settings with these `names` or dotted `keys` are the user's, as they stand."""
     cfg = load_config(cfg)
     for name in _settings(cfg):
-        own = [key for key in KEYS.get(name, ()) if key in keys or name in names]
+        own = [key for key in keys_of(cfg).get(name, ()) if key in keys or name in names]
         cfg.fit_to_data['held'] = sorted({*cfg.fit_to_data.get('held', ()), *own})
     return cfg
 
@@ -70,10 +79,10 @@ def hold_settings(cfg: Config, names: Collection[str], keys: Collection[str] = (
 def with_fit_of(cfg: Config, trained: dict) -> Config:
     """A copy of `cfg` whose open settings are as in the config of a `trained` model, however the data has changed."""
     cfg = load_config(cfg)
-    for name in _settings(cfg).keys() & _settings(trained).keys() & KEYS.keys():
+    for name in _settings(cfg).keys() & _settings(trained).keys() & keys_of(cfg).keys():
         values = {key: value_at(trained, key) for key in _open_keys(cfg, name)}
         cfg.merge_from_dict({key: value for key, value in values.items() if value is not None})
-        if KEYS[name][0] in values:
+        if keys_of(cfg)[name][0] in values:
             cfg.fit_to_data.settings[name] = _settings(trained)[name]
     return cfg
 
@@ -83,7 +92,7 @@ def _settings(cfg: Any) -> dict:
 
 
 def _open_keys(cfg: Config, name: str) -> list[str]:
-    keys = [key for key in KEYS[name] if key not in cfg.fit_to_data.get('held', ())]
+    keys = [key for key in keys_of(cfg)[name] if key not in cfg.fit_to_data.get('held', ())]
     return [key for key in keys if not differing_keys(value_at(cfg, key), _settings(cfg)[name])]
 
 

@@ -8,6 +8,7 @@ from mmengine import Registry
 
 from ..data.image_reader import check_channels
 from ..data.prepare import Contents
+from .registered import is_stock, registered
 from .walking import innermost_dataset, sections, type_of
 
 _MOSAICS = ('Mosaic', 'CachedMosaic', 'MixUp', 'CachedMixUp')
@@ -81,7 +82,5 @@ def _outcomes(step: Mapping, width: float, height: float) -> list[tuple[tuple[in
 
 
 def _is_stock(section: Mapping, registry: Registry) -> bool:
-    kind = section.get('type')
-    if isinstance(kind, str) and '.' not in type_of(section):
-        kind = registry.get(type_of(section))
-    return getattr(kind, '__module__', '').split('.')[0] in ('mmcv', 'mmdet', 'mmdet_augfpn')
+    kind = registered(section.get('type'), (registry,))
+    return kind is not None and is_stock(kind)

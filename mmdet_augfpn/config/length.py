@@ -1,14 +1,15 @@
 """Changes how long a config trains, and on how many images a step, and keeps the rest in proportion."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
-from .finding import load_config
+from .finding import STOCK, load_config
 from .walking import sections, type_of
 
-POSITIONS = ('begin', 'end', 'T_max', 'total_steps', 'step_size')
+_POSITIONS = ('begin', 'end', 'T_max', 'total_steps', 'step_size')
 """The settings of a scheduler that are in epochs or steps."""
 _LOOPS_BY_EPOCH = dict(EpochBasedTrainLoop=True, TimedTrainLoop=True, IterBasedTrainLoop=False)
 _EPOCHS_IN_HOOKS = ('switch_epoch', 'num_last_epochs')
@@ -64,13 +65,14 @@ def _scaled_schedule(schedule: Any, factor: float) -> Any:
     warmups = [stage for stage in stages if is_warmup(stage) and not stage.get('by_epoch', True)]
     for stage in stages:
         if stage not in warmups:
-            _scale_stage(stage, factor)
+            scale_stage(stage, factor)
     return [stage for stage in stages if stage.get('begin', 0) < stage.get('end', math.inf)]
 
 
-def _scale_stage(stage: dict, factor: float) -> None:
+def scale_stage(stage: dict, factor: float) -> None:
+    """Moves a scheduler's positions, in place."""
     spans_the_stage = 'end' in stage and stage.get('T_max') == stage['end'] - stage.get('begin', 0)
-    stage.update({key: _scaled(stage[key], factor) for key in POSITIONS if stage.get(key)})
+    stage.update({key: _scaled(stage[key], factor) for key in _POSITIONS if stage.get(key)})
     if spans_the_stage:  # rounded apart, a cosine would end early or turn up again
         stage['T_max'] = stage['end'] - stage.get('begin', 0)
     if 'milestones' in stage:
@@ -103,10 +105,19 @@ def with_batch_size(cfg: Config, batch_size: int, keep_lr: bool = False) -> Conf
     return cfg if counts_epochs(cfg) else with_length(cfg, _scaled(cfg.train_cfg.max_iters, 1 / growth))
 
 
+def has_users_rate(cfg: Config) -> bool:
+    """Whether it extends a zoo config, which scales its own `base_lr` to the batch, and has another rate."""
+    own_rate = (cfg.get('auto_scale_lr') or {}).get('base_lr')
+    return own_rate not in (None, cfg.optim_wrapper.get('optimizer', {}).get('lr'))
+
+
 def _scale_learning_rate(cfg: Config, growth: float) -> None:
     scaling = cfg.get('auto_scale_lr') or {}
+    if has_users_rate(cfg):
+        scaling['enable'] = False
     if scaling.get('enable'):  # the runner does it
         return
+    is_stock = Path(cfg.filename or '').is_relative_to(STOCK)
     loss_is_a_sum = any(type_of(part) == 'YOLOv5CrossGridHead' for _, part in sections(cfg.model))
     for _, wrapper in sections(cfg.optim_wrapper):
         optimiser = wrapper.get('optimizer')
@@ -114,7 +125,7 @@ def _scale_learning_rate(cfg: Config, growth: float) -> None:
             continue
         if any(word in type_of(optimiser) for word in _ADAPTIVE):
             optimiser['lr'] *= math.sqrt(growth)
-        elif 'base_batch_size' in scaling:  # the rate is that of a batch over several GPUs, which only this tells
+        elif is_stock and 'base_batch_size' in scaling:  # its rate is that of a batch over several GPUs
             scaling['enable'] = True
         elif not loss_is_a_sum:
             optimiser['lr'] *= growth

@@ -75,6 +75,18 @@ def with_amp(cfg: Config) -> Config:
     return load_config(cfg, dict(optim_wrapper=on_cpu if device() == 'cpu' else on_gpu))
 
 
+def without_amp(cfg: Config) -> Config:
+    """Float32, whatever the config or its recipe would choose."""
+    cfg = load_config(cfg)
+    if cfg.get('amp_where_faster'):
+        cfg.amp_where_faster = False
+    if type_of(cfg.optim_wrapper).endswith('AmpOptimWrapper'):
+        cfg.optim_wrapper.type = 'OptimWrapper'
+        for key in ('loss_scale', 'dtype', 'use_fsdp'):
+            cfg.optim_wrapper.pop(key, None)
+    return cfg
+
+
 def with_amp_where_faster(cfg: Config) -> Config:
     """For a config that sets `amp_where_faster`: `with_amp`, unless the CPU could only emulate bfloat16."""
     if not cfg.get('amp_where_faster') or type_of(cfg.optim_wrapper) not in ('', 'OptimWrapper'):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 from ..files import new_folder
 
@@ -59,6 +60,7 @@ def _same_content(new: Path, old: Path) -> bool:
 
 
 def _publish(scratch: Path, folder: Path) -> None:
+    scratch = scratch.rename(folder / f'.{uuid4().hex}')  # a result may lie in a folder of its name
     for name in _files(scratch):
         if not (folder / name).exists():
             _move(scratch / name, folder / name)

@@ -96,7 +96,8 @@ class ResumeHook(Hook):
                 checkpoint['meta']['iter'] = checkpoint['meta']['epoch'] * len(runner.train_dataloader)
 
     def before_train(self, runner: Runner) -> None:
-        if runner.iter >= runner.max_iters:
+        is_over = runner.epoch >= runner.max_epochs if minutes_of(runner.cfg) else runner.iter >= runner.max_iters
+        if is_over:
             runner.logger.info('This run is at its end. To train on, raise its length in train_cfg.')
         elif self.is_laid_out_again:
             for group, fresh in zip(_parameter_groups(runner), self.fresh_groups):

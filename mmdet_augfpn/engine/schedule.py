@@ -9,7 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.optim import ConstantLR, LinearLR
 from mmengine.runner import Runner
 
-from ..config.length import POSITIONS, is_warmup, rises_from_the_start
+from ..config.length import has_users_rate, is_warmup, rises_from_the_start, scale_stage
 from ..config.walking import sections
 
 
@@ -25,7 +25,7 @@ def choose_lr_scaling(cfg: Config, asked: bool) -> None:
         if 'base_batch_size' not in scaling:
             raise ValueError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.')
         scaling.update(enable=True, base_lr=None)
-    elif scaling.get('base_lr') not in (None, cfg.optim_wrapper.get('optimizer', {}).get('lr')):
+    elif has_users_rate(cfg):
         scaling['enable'] = False
 
 
@@ -65,9 +65,7 @@ def stretched(schedulers: Any, planned: Length, length: Length) -> Any:
         factor = new / max([old, *map(_last_position, own)])
         if factor > 1:
             for section in own:
-                section.update({key: round(factor * section[key]) for key in POSITIONS if section.get(key)})
-                if 'milestones' in section:
-                    section['milestones'] = [round(factor * milestone) for milestone in section['milestones']]
+                scale_stage(section, factor)
     return schedulers
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mmengine import Config
 
+from ..config import load_config
 from .checkpoint_file import Checkpoint, read_checkpoint
 from .folder import RunFolder
 from .placing import default_folder
@@ -13,9 +14,10 @@ from .same_run import data_place
 
 
 def starting_checkpoint(
-    cfg: Config, work_dir: str | Path | None, resume: bool | str, data: str | Path | None
+    cfg: Config, options: dict, work_dir: str | Path | None, resume: bool | str, data: str | Path | None
 ) -> Checkpoint | None:
     """The one that is named, or the latest on the folder `data`, or `load_from`. Only local files count."""
+    cfg = load_config(cfg, {key: options[key] for key in ('work_dir', 'resume', 'load_from') if key in options})
     if isinstance(resume, str):
         return _read(resume)
     if resume or (cfg.get('resume') and not cfg.get('load_from')):

@@ -11,12 +11,13 @@ from commands import augfpn, checkpoints, detected, edit_json
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.cli import train as train_command
 from mmdet_augfpn.config import load_config
-from mmdet_augfpn.config.fitting import KEYS, fit_recipe, hold_settings
+from mmdet_augfpn.config.fitting import fit_recipe, hold_settings, keys_of
 from mmdet_augfpn.config.walking import value_at
 from mmdet_augfpn.engine import devices, read_checkpoint
 
 QUICK = 'faster_rcnn_augfpn_mobilenetv2_quick'
 recipe = cache(load_config)
+KEYS = keys_of(recipe(QUICK))
 
 
 def fitted(folder, cfg, side, box, objects=4, images=100, classes=1):
@@ -26,7 +27,7 @@ def fitted(folder, cfg, side, box, objects=4, images=100, classes=1):
     crowd = [dict(image_id=0, category_id=99, bbox=[0, 0, side, 1], iscrowd=1)] * len(boxes)
     (folder / 'train.json').write_text(json.dumps(dict(images=records, annotations=boxes + crowd)))
     fit_recipe(cfg := load_config(cfg), str(folder / 'train.json'))
-    return {name: [value_at(cfg, key) for key in keys] for name, keys in KEYS.items()}
+    return {name: [value_at(cfg, key) for key in keys] for name, keys in keys_of(cfg).items()}
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,14 @@ def test_what_the_user_sets_wins_and_the_rest_follows_it(tmp_path):
     assert found['epochs'] == [recipe(QUICK).train_cfg.max_epochs]
 
 
+def test_the_input_size_is_fitted_in_all_pipelines_or_in_none(tmp_path):
+    cfg = load_config(recipe(QUICK))
+    cfg.val_dataloader.dataset.pipeline.insert(1, dict(type='Mine'))
+    assert fitted(tmp_path, cfg, 1000, (80, 80))['input_size'] == [(480, 480)] * 3
+    cfg.train_dataloader.dataset.pipeline[2] = dict(type='RandomChoiceResize', scales=[(64, 64), (96, 96)])
+    assert 'input_size' not in fitted(tmp_path, cfg, 1000, (80, 80))
+
+
 def test_a_trained_model_and_a_plain_config_are_not_fitted(shapes):
     assert use_dataset(recipe(QUICK), shapes, keep_model=True).model.rpn_head == recipe(QUICK).model.rpn_head
     assert use_dataset('faster_rcnn_fpn_mobilenetv2', shapes).train_cfg.max_epochs == 12
@@ -91,6 +100,8 @@ def test_train_needs_only_a_folder_and_a_run_keeps_its_fit(here, shapes, capsys,
     assert detected('mine.py', 'work_dirs/mine/epoch_2.pth', picture, out='with_config') == alone
     with pytest.raises(SystemExit, match='--data DIR'):
         augfpn('train')
+    with pytest.raises(SystemExit, match='put --data before it'):
+        augfpn('train', data)
 
 
 @pytest.mark.parametrize(
@@ -107,3 +118,10 @@ def test_mixed_precision_where_it_is_faster(monkeypatch, device, is_native, opti
     monkeypatch.setattr(devices, 'device', lambda: device)
     monkeypatch.setattr(devices, 'has_native_bfloat16', lambda: is_native)
     assert devices.with_amp_where_faster(load_config(recipe(QUICK), options)).optim_wrapper.type == wrapper
+
+
+def test_float32_is_asked_of_any_config():
+    on_a_gpu = dict(type='AmpOptimWrapper', loss_scale='dynamic')
+    for cfg in recipe(QUICK), devices.with_amp(recipe(QUICK)), load_config(recipe(QUICK), dict(optim_wrapper=on_a_gpu)):
+        plain = devices.without_amp(cfg)
+        assert plain.optim_wrapper == recipe(QUICK).optim_wrapper and not plain.amp_where_faster

@@ -7,7 +7,7 @@ from helpers import FASTER
 from mmengine import Config
 from toy import toy
 
-from mmdet_augfpn import use_dataset
+from mmdet_augfpn import use_dataset, zoo_config
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.input_size import with_image_size
 from mmdet_augfpn.config.length import with_batch_size, with_length
@@ -61,6 +61,13 @@ def test_the_learning_rate_follows_the_batch():
     assert rate(FASTER, 4, keep_lr=True) == 0.02
     assert rate('faster_rcnn_fpn_mobilenetv2_quick', 16) == 2 * rate('faster_rcnn_fpn_mobilenetv2_quick', 4)
     assert rate('yolo_crossgrid_mobilenetv2', 2) == stock('yolo_crossgrid_mobilenetv2').optim_wrapper.optimizer.lr
+
+
+@pytest.mark.parametrize('base', [FASTER, zoo_config('faster_rcnn_fpn_r50')])
+def test_a_users_own_rate_follows_the_batch_in_proportion(base, tmp_path):
+    (tmp_path / 'mine.py').write_text(f'_base_ = {base!r}\noptim_wrapper = dict(optimizer=dict(lr=0.01))')
+    cfg = with_batch_size(load_config(tmp_path / 'mine.py'), 4)
+    assert cfg.optim_wrapper.optimizer.lr == 0.02 and not cfg.auto_scale_lr.enable
 
 
 def test_the_longer_side_is_the_image_size_in_all_pipelines():
@@ -154,6 +161,7 @@ def resized(step, size, **test_step):
     [
         (dict(type='Resize', scale=150), dict(scale=300)),
         (dict(type='RandomChoiceResize', scales=[(50, 200), (200, 60)]), dict(scales=[(200, 400), (400, 240)])),
+        (dict(type='ObjectCrop', crop_size=(10, 21)), {}),
         (dict(type='Blur', scale=(3, 5)), {}),
         (dict(type='RandomCrop', crop_size=(0.5, 0.5), crop_type='relative_range'), {}),
         (dict(type='RandomCrop', crop_size=[10, 21], crop_type='absolute'), dict(crop_size=[40, 84])),

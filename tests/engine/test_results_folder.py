@@ -47,3 +47,10 @@ def test_files_of_one_size_and_time_are_still_told_apart():
             (results.scratch / 'a').write_text(text)
             os.utime(results.scratch / 'a', (0, 0))
     assert texts() == {'out/a': '2', 'out/earlier/a': '1'}
+
+
+def test_a_result_in_a_folder_that_is_named_like_the_scratch_folder_is_kept():
+    with results_folder(Path('out'), 'job') as results:
+        (results.scratch / results.scratch.name).mkdir()
+        (results.scratch / results.scratch.name / 'a').write_text('1')
+    assert texts() == {'out/unfinished/a': '1'}
