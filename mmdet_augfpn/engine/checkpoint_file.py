@@ -82,7 +82,13 @@ class Checkpoint:
     @property
     def data_options(self) -> dict:
         """For `use_dataset`: the labels that the model knows, and the validation images that it has never seen."""
-        return dict(model_classes=self.classes, **{key: self.data_source.get(key) for key in ('classes', 'held_out')})
+        source = self.data_source
+        return dict(
+            model_classes=self.classes,
+            classes=source.get('classes'),
+            held_out=source.get('held_out'),
+            earlier_val=source.get('val_ann'),
+        )
 
 
 def read_checkpoint(source: str | Path) -> Checkpoint:

@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,6 +28,16 @@ def test_mixed_precision_keeps_the_boxes_in_float32(fpn_run, here, capsys):
     said = capsys.readouterr().out
     assert 'copypaste' not in said and 'copypaste' in next(here.glob('work_dirs/test/*/*.log')).read_text()
     assert 'with mixed precision' in Path(said.split()[-1].rstrip('.')).read_text() and len(said.splitlines()) < 20
+
+
+def test_a_checkpoint_is_scored_on_its_validation_file_whatever_that_is_called(fpn_run, shapes, here, capsys):
+    data = shutil.copytree(shapes, here / 'data')
+    (data / 'val.json').rename(data / 'may.json')
+    checkpoint = torch.load(fpn_run / 'run/best.pth')
+    checkpoint['meta']['cfg'] = checkpoint['meta']['cfg'].replace("val_ann='val.json'", "val_ann='may.json'")
+    torch.save(checkpoint, 'may.pth')
+    augfpn('test', 'may.pth', '--data', data)
+    assert f'val from {data / "may.json"}' in capsys.readouterr().out
 
 
 def test_any_predictor_is_scored(shapes, here):
