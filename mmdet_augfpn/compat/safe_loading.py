@@ -25,7 +25,7 @@ def _history_statistic(owner: object, name: str) -> Callable:
     return getattr(owner, name)
 
 
-def _full_name(kind: Any) -> str:
+def _full_name(kind: Callable) -> str:
     return f'{kind.__module__}.{kind.__name__}'
 
 

@@ -127,7 +127,7 @@ def _only_names_a_head(kind: type | None) -> bool:
     """True of `RetinaNet`, `FCOS` and their kin, which add nothing to `SingleStageDetector`."""
     if kind is None or not issubclass(kind, SingleStageDetector):
         return False
-    own = set(kind.__mro__[: kind.__mro__.index(SingleStageDetector)]) - {FastSingleStageDetector}
+    own = set(kind.__mro__[: kind.__mro__.index(SingleStageDetector)]) - set(FastSingleStageDetector.__mro__)
     methods = {name for cls in own for name, value in vars(cls).items() if callable(value)}
     arguments = {name for cls in own for name in signature(cls.__init__).parameters}  # type: ignore[misc]
     return methods <= {'__init__'} and arguments <= signature(SingleStageDetector.__init__).parameters.keys()

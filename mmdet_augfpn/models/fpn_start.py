@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
-from mmdet.models.necks import FPN
-from mmdet.models.roi_heads import SingleRoIExtractor
 from mmengine import print_log
 from mmengine.model import BaseModule, is_model_wrapper
 from torch import Tensor, nn
+
+from ..ops import cached_on_device
 
 Weights = dict[str, Tensor]
 
@@ -65,23 +65,58 @@ class StartsFromFPN(BaseModule):
         super()._load_from_state_dict(state_dict, prefix, metadata, strict, missing_keys, *reports)
 
 
-def with_size_rule(gates: Weights) -> Weights:
+class NeckStartsFromFPN(StartsFromFPN):
+    """The base of `AugFPN`. It also serves that class's `start_as_fpn`."""
+
+    def _set_start(self, start_as_fpn: bool) -> None:
+        self.start_as_fpn = start_as_fpn
+        if start_as_fpn:
+            self._zero_the_context()
+
+    def init_weights(self) -> None:
+        steps = self.init_cfg if isinstance(self.init_cfg, list) else [self.init_cfg or {}]
+        is_random = not self.is_init and not any('checkpoint' in step for step in steps)
+        super().init_weights()
+        if self.start_as_fpn and is_random:
+            self._zero_the_context()
+
+    def _zero_the_context(self) -> None:
+        own = self.state_dict()
+        for name, tensor in _with_zero_context(_context_of(own)).items():
+            own[name].copy_(tensor)
+
+
+class ExtractorStartsFromFPN(StartsFromFPN):
+    """The base of `SoftRoIExtractor`. It also serves that class's `start_as_fpn`."""
+
+    def _set_start(self, fusion: str, start_as_fpn: bool) -> None:
+        if start_as_fpn and fusion != 'asf':
+            raise ValueError(f'start_as_fpn sets the gates, and fusion={fusion!r} has none.')
+        # Either buffer goes into checkpoints, whose other weights mean nothing without it.
+        if fusion == 'asf':
+            self.register_buffer('size_rule', torch.zeros(()))
+        else:
+            self.register_buffer(f'fused_by_{fusion}', torch.ones(()))
+        if start_as_fpn:
+            self.load_state_dict(_with_size_rule(self.state_dict()))
+
+    def gate_shift(self, fpn_levels: Tensor) -> Tensor:
+        """(R, L, 1, 1), added to the gates: zero in the paper's form, where `size_rule` is 0.
+
+        In a model that started as an FPN it is 1, and gates of 1/2 become the one-hot choice of the (R,) `fpn_levels`.
+        """
+        return (self.size_rule * _centred_one_hots(self.num_inputs, fpn_levels.device))[fpn_levels][:, :, None, None]
+
+
+@cached_on_device
+def _centred_one_hots(count: int, device: torch.device) -> Tensor:
+    return torch.eye(count, device=device) - 0.5
+
+
+def _with_size_rule(gates: Weights) -> Weights:
     """The state dict of a `SoftRoIExtractor`, changed to give the output of `SingleRoIExtractor`."""
     last_layer = {name: torch.zeros_like(gates[name]) for name in ('fusion.conv3x3.weight', 'fusion.conv3x3.bias')}
     return gates | last_layer | dict(size_rule=torch.ones_like(gates['size_rule']))
-
-
-def zero_the_context(neck: nn.Module) -> None:
-    """Changes an `AugFPN`, in place, to give the outputs of `FPN`."""
-    own = neck.state_dict()
-    for name, tensor in _with_zero_context(_context_of(own)).items():
-        own[name].copy_(tensor)
-
-
-def is_pretrained(module: BaseModule) -> bool:
-    """Whether its `init_cfg` names a checkpoint."""
-    steps = module.init_cfg if isinstance(module.init_cfg, list) else [module.init_cfg or {}]
-    return any('checkpoint' in step for step in steps)
 
 
 def _context_of(neck: Weights) -> Weights:
@@ -144,9 +179,9 @@ def _starts(model: nn.Module, prefix: str, checkpoint: _Checkpoint) -> Iterator[
         here = f'{path}.' if path else ''
         if is_auxiliary(path.rpartition('.')[-1]):
             yield from _start_auxiliary_head(module, here, checkpoint)
-        elif isinstance(module, StartsFromFPN) and isinstance(module, FPN):
+        elif isinstance(module, NeckStartsFromFPN):
             yield from _start_context(module, here, checkpoint)
-        elif isinstance(module, StartsFromFPN) and isinstance(module, SingleRoIExtractor):
+        elif isinstance(module, ExtractorStartsFromFPN):
             yield from _start_gates(module, here, checkpoint)
 
 
@@ -172,7 +207,7 @@ def _start_gates(extractor: nn.Module, prefix: str, checkpoint: _Checkpoint) -> 
         return
     has_head = checkpoint.holds(prefix.replace('roi_extractor', 'head')) and 'roi_extractor' in prefix
     if has_head and not given and checkpoint.may_be(prefix, 'SingleRoIExtractor', 'FastRoIExtractor'):
-        yield _Start(prefix, with_size_rule(own), "the gates start as FPN's size rule", True)
+        yield _Start(prefix, _with_size_rule(own), "the gates start as FPN's size rule", True)
     else:
         how = "the gates start afresh, as the checkpoint has no head that was trained on FPN's size rule"
         yield _Start(prefix, own, how, False)

@@ -9,7 +9,7 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ..ops import take_rows, upload
+from ..ops import in_original_pixels, take_rows, upload
 
 
 class PaddedBoxes(NamedTuple):
@@ -66,9 +66,10 @@ def padded_crowds(regions: Sequence[InstanceData | None], device: torch.device) 
     return PaddedBoxes.of(regions, device) if any(image is not None and len(image) for image in regions) else None
 
 
-def sizes_of(samples: Sequence[DetDataSample], device: torch.device, key: str = 'img_shape') -> Tensor:
-    """(B, 2) float32: a pair of each sample's meta information, such as `pad_shape` or `scale_factor`."""
-    return upload(torch.tensor([tuple(getattr(sample, key)[:2]) for sample in samples], dtype=torch.float32), device)
+def sizes_of(images: Sequence[DetDataSample | dict], device: torch.device, key: str = 'img_shape') -> Tensor:
+    """(B, 2) float32: a pair of each image's meta information, such as `pad_shape` or `scale_factor`."""
+    pairs = [image[key] if isinstance(image, dict) else getattr(image, key) for image in images]
+    return upload(torch.tensor([tuple(pair[:2]) for pair in pairs], dtype=torch.float32), device)
 
 
 class Detections(NamedTuple):
@@ -98,7 +99,7 @@ class Detections(NamedTuple):
     def rescaled(self, samples: Sequence[DetDataSample]) -> 'Detections':
         """With the boxes in pixels of the original images."""
         scales = sizes_of(samples, self.boxes.device, 'scale_factor')
-        return self._replace(boxes=self.boxes / scales.repeat(1, 2)[:, None])
+        return self._replace(boxes=in_original_pixels(self.boxes, scales))
 
     def unpadded(self) -> list[InstanceData]:
         """Each image's `bboxes`, `scores` and `labels`, as MMDetection has them. The host waits once."""

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from mmengine.model.utils import _BatchNormXd
 from torch import nn
 from torch.nn.modules import module as all_modules
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..ops import is_being_traced
 from .precision import only_widens
@@ -31,6 +32,11 @@ def may_take_shortcuts(module: nn.Module, *containers: type) -> bool:
 def is_watched_anywhere(module: nn.Module) -> bool:
     """Whether anything watches `module` or a layer of it. Enough for a faster path that still calls every layer."""
     return _has_global_hooks() or any(map(_is_watched, module.modules()))
+
+
+def uses_batch_statistics(module: nn.Module) -> bool:
+    """Whether its outputs would change with rows of padding, or in eval mode."""
+    return any(isinstance(layer, _BatchNorm) and layer.training for layer in module.modules())
 
 
 def is_our_class(module: nn.Module) -> bool:

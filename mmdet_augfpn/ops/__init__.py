@@ -3,7 +3,15 @@
 from .autocast import as_convolutions_read, autocast_dtype, grouped, weights_cast_together
 from .best_scores import best_scores
 from .blend import blend
-from .boxes import box_iou, clip_boxes, coordinates_first, take_rows
+from .boxes import (
+    box_iou,
+    centres_and_sizes,
+    clip_boxes,
+    coordinates_first,
+    in_original_pixels,
+    shorter_sides,
+    take_rows,
+)
 from .chunks import padded_chunks, row_chunks
 from .constants import cached_on_device, constant, upload
 from .convolution import conv2d_by_products, faster_convolutions, prefers_products
@@ -28,14 +36,16 @@ __all__ = [
     'blend',
     'box_iou',
     'cached_on_device',
+    'centres_and_sizes',
     'clip_boxes',
     'constant',
-    'coordinates_first',
     'conv2d_by_products',
+    'coordinates_first',
     'faster_convolutions',
     'find_roi_taps',
     'focal_loss',
     'grouped',
+    'in_original_pixels',
     'is_being_traced',
     'one_hot_cross_entropy',
     'padded_chunks',
@@ -45,6 +55,7 @@ __all__ = [
     'read_logits',
     'row_chunks',
     'scaled_size',
+    'shorter_sides',
     'take_rows',
     'to_channels_last',
     'to_contiguous',

@@ -67,9 +67,8 @@ class TapMatrix:
         is_large = max(sum(self.rows_by_level), self.bins.numel()) * channels > LARGE
         if levels[0].device.type == 'cpu' and is_large and not is_being_traced():
             return self._times_in_pieces(levels)
-        return (
-            self.bags.times(torch.cat(list(levels)).to(self.taps.y_weight.dtype)).to(dtype).view(*self.bins, channels)
-        )
+        rows = torch.cat(list(levels)).to(self.taps.y_weight.dtype)
+        return self.bags.times(rows).to(dtype).view(*self.bins, channels)
 
     def _times_in_pieces(self, levels: Sequence[Tensor]) -> Tensor:
         """The same with no large tensor but the result: the levels are not joined, and the bags are made as needed."""
@@ -124,10 +123,8 @@ def _large_empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
 
 def _equal_bags(taps: Taps) -> Bags:
     """All products of a bin's y taps and x taps."""
-    y, y_weight, x, x_weight = (
-        *(part[:, :, None, :, :, None] for part in taps[:2]),
-        *(part[:, None, :, :, None, :] for part in taps[2:]),
-    )
+    y, y_weight = (part[:, :, None, :, :, None] for part in (taps.y, taps.y_weight))
+    x, x_weight = (part[:, None, :, :, None, :] for part in (taps.x, taps.x_weight))
     square = taps.y.shape[-1], taps.x.shape[-1]
     if y.device.type == 'cpu':  # it is slow to broadcast along short axes, so those are spelt out first
         y, y_weight, x, x_weight = (p.expand(*p.shape[:4], *square).contiguous() for p in (y, y_weight, x, x_weight))

@@ -34,6 +34,21 @@ def _area(coordinates: Tensor) -> Tensor:
     return width * height
 
 
+def centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """Two (..., 2) tensors in x, y order, from (..., 4) boxes."""
+    return (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+
+
+def shorter_sides(boxes: Tensor) -> Tensor:
+    """(B, K) from (B, K, 4) boxes."""
+    return (boxes[:, :, 2:] - boxes[:, :, :2]).amin(dim=2)
+
+
+def in_original_pixels(boxes: Tensor, scale_factors: Tensor) -> Tensor:
+    """(B, K, 4) boxes, before their images were resized by (B, 2) factors along x and y."""
+    return boxes / scale_factors.repeat(1, 2)[:, None]
+
+
 def clip_boxes(boxes: Tensor, image_sizes: Tensor) -> Tensor:
     """(B, ..., 4) boxes, cut to their images of (B, 2) heights and widths."""
     height, width = image_sizes.to(boxes.dtype).unbind(1)

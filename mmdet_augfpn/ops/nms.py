@@ -62,7 +62,7 @@ def batched_nms(
 
 def top_k(values: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """`topk` along the last axis, of all values if there are fewer than `most` or that is -1. It traces."""
-    count: Any = values.shape[values.ndim - 1]  # a tensor while it is traced
+    count = values.shape[values.ndim - 1]  # a tensor while it is traced
     if most > 0:
         count = count.clamp(max=most) if isinstance(count, Tensor) else min(count, most)
     return values.topk(count)

@@ -7,7 +7,7 @@ This file finds the taps; `bags.py` (any device) and `triton_kernel.py` (CUDA) a
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -160,8 +160,8 @@ def _adaptive_taps(start: Tensor, extent: Tensor, size: Tensor, bins: int) -> tu
     # Samples off the map add nothing. Skipping them bounds the taps by the map's size, however large the RoI.
     skipped = ((-1 - bin_start) * divisor / bin_size - 0.5).floor().nan_to_num(0, 0, 0).clamp(min=0)
     needed = torch.minimum(divisor, size + 5)  # a few more than fit between -1 and `size`
-    most: Any = needed.max().long() if needed.numel() else 1
-    most = most if torch.jit.is_tracing() else int(most)  # a trace would keep a number for all RoIs
+    longest = needed.max().long() if needed.numel() else 1
+    most = cast(int, longest) if torch.jit.is_tracing() else int(longest)  # a trace would keep a number for all RoIs
     sample = skipped + torch.arange(most, device=start.device)
     cells, weights = _interpolate(bin_start + (sample + 0.5) * bin_size / divisor, (sample < count) / divisor, size)
 

@@ -8,6 +8,7 @@ so the sum over channels is 36 matrix products, where the plain convolution take
 by some 1e-5 of its scale. Maps are (B, H, W, C) here, and are taken a band at a time, which stays in the CPU's cache.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,8 +63,8 @@ def _bands(x: Tensor) -> Iterator[tuple[slice, slice]]:
     """Slices of images and of rows: several small images whole, or some rows of a large one."""
     count, height, width, _ = x.shape
     images = max(TILES_IN_A_BAND // count_tiles(1, height, width), 1)
-    bands_an_image = -(-count_tiles(1, height, width) // TILES_IN_A_BAND)
-    rows = TILE * -(-_tiles_along(height) // bands_an_image)
+    bands_an_image = math.ceil(count_tiles(1, height, width) / TILES_IN_A_BAND)
+    rows = TILE * math.ceil(_tiles_along(height) / bands_an_image)
     for image in range(0, count, images):
         for top in range(0, height, rows):
             yield slice(image, image + images), slice(top, min(top + rows, height))
@@ -84,7 +85,7 @@ def _windows(x: Tensor, size: int) -> Tensor:
 
 
 def _tiles_along(pixels: int) -> int:
-    return -(-pixels // TILE)
+    return math.ceil(pixels / TILE)
 
 
 @cached_on_device

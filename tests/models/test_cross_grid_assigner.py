@@ -135,7 +135,7 @@ def test_memory_is_linear_in_the_objects():
 def test_objects_that_fit_no_anchor_are_logged(monkeypatch):
     said = []
     monkeypatch.setattr(
-        'mmdet_augfpn.models.task_modules.cross_grid_assigner.print_log', lambda text, *_: said.append(text)
+        'mmdet_augfpn.models.task_modules.unmatched_share.print_log', lambda text, *_: said.append(text)
     )
     truth = objects([[10, 10, 40, 40], [10, 10, 11, 11], [5, 5, 5, 5], [20, 20, 50, 60]] * 150)
     YOLOv5CrossGridAssigner(DEFAULT_ANCHORS).assign(InstanceData(priors=priors_of(DEFAULT_ANCHORS)), truth)

@@ -10,11 +10,19 @@ from mmengine.dist import get_world_size
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ...ops import best_scores, clip_boxes, constant, read_logits, take_rows, to_channels_last, upload
+from ...ops import (
+    best_scores,
+    centres_and_sizes,
+    clip_boxes,
+    constant,
+    read_logits,
+    take_rows,
+    to_channels_last,
+    upload,
+)
 from ..padded import padded_crowds
 from ..task_modules import YOLOv5CrossGridCoder
 from ..task_modules.anchor_grid import AnchorGrid
-from ..task_modules.cross_grid_coder import centres_and_sizes
 from ..task_modules.crowds import centred_in_crowds
 from .cross_grid_losses import box_loss, class_loss, complete_iou, objectness_balance, objectness_loss
 from .cross_grid_pairs import Pairs
@@ -96,7 +104,7 @@ class YOLOv5CrossGridHead(PaddedDenseHead):
         sizes, levels = [pred_map.shape[2:] for pred_map in pred_maps], by_prior(pred_maps, 5 + self.num_classes)
         boxes, labels, images = _all_objects(batch_gt_instances)
         candidates = self.assigner.candidates(boxes, sizes)
-        self.assigner.log_matched(candidates.matched.flatten(0, 2).any(dim=0), len(boxes))
+        self.assigner.unmatched.log(candidates.matched.flatten(0, 2).any(dim=0), len(boxes))
         pairs = Pairs.of(candidates)
         boxes, labels, images = (of_objects.index_select(0, pairs.gt) for of_objects in (boxes, labels, images))
 

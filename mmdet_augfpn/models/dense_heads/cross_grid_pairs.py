@@ -29,7 +29,8 @@ class Pairs(NamedTuple):
         """A GPU keeps what the rule turned down as padding, so that the host need not wait. A CPU is spared it."""
         matched = candidates.matched
         listed = matched if matched.is_cpu else torch.ones(matched.shape, dtype=torch.bool)
-        level, anchor, cell, gt = place = upload(listed.nonzero(), matched.device).unbind(1)
+        place = upload(listed.nonzero(), matched.device).unbind(1)
+        level, anchor, cell, gt = place
         shares = matched / matched.sum(dim=(1, 2, 3), keepdim=True).clamp(min=1)
         y, x = candidates.y[level, 0, cell, gt], candidates.x[level, 0, cell, gt]
         return cls(gt, level, anchor, y, x, candidates.prior[place], shares[place], listed.sum(dim=(1, 2, 3)).tolist())

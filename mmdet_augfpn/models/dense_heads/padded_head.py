@@ -10,8 +10,8 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ...ops import cached_on_device, upload
-from ..padded import Detections
+from ...ops import cached_on_device, in_original_pixels, shorter_sides
+from ..padded import Detections, sizes_of
 from ..shortcuts import is_our_class, may_take_shortcuts
 from ..task_modules.suppression import is_plain_nms, suppress
 
@@ -56,10 +56,10 @@ class PaddedDenseHead(BaseDenseHead):
         """
         boxes, scores, labels = self.scored_boxes(outputs, image_sizes, cfg)
         if scale_factors is not None:
-            boxes = boxes / scale_factors.repeat(1, 2)[:, None]
+            boxes = in_original_pixels(boxes, scale_factors)
         valid = scores > cfg.get('score_thr', 0)
         if cfg.get('min_bbox_size', -1) >= 0:
-            valid = valid & ((boxes[:, :, 2:] - boxes[:, :, :2]).amin(dim=2) > cfg.min_bbox_size)
+            valid = valid & (shorter_sides(boxes) > cfg.min_bbox_size)
         return suppress(boxes, scores, labels, valid, cfg)
 
     def detects_padded(self, cfg: ConfigDict | None) -> bool:
@@ -71,9 +71,9 @@ class PaddedDenseHead(BaseDenseHead):
     ) -> list[InstanceData]:
         """`predict_by_feat`. Any other kind of NMS is left to the stock code, image by image."""
         cfg, device = ConfigDict(cfg or self.test_cfg), outputs[0][0].device
-        image_sizes = _pairs(metas, 'img_shape', device)
+        image_sizes = sizes_of(metas, device)
         if with_nms and self.detects_padded(cfg):
-            scale_factors = _pairs(metas, 'scale_factor', device) if rescale else None
+            scale_factors = sizes_of(metas, device, 'scale_factor') if rescale else None
             return self.detect_by_feat(outputs, image_sizes, cfg, scale_factors).unpadded()
         results = []
         for boxes, scores, labels, meta in zip(*self.scored_boxes(outputs, image_sizes, cfg), metas):
@@ -95,7 +95,3 @@ def for_each_prior(values: Sequence[float], levels: Sequence[Tensor]) -> Tensor:
 @cached_on_device
 def _repeated(values: tuple[float, ...], counts: tuple[int, ...], device: torch.device) -> Tensor:
     return torch.cat([torch.full((count,), float(value), device=device) for value, count in zip(values, counts)])
-
-
-def _pairs(metas: Sequence[dict], key: str, device: torch.device) -> Tensor:
-    return upload(torch.tensor([tuple(meta[key][:2]) for meta in metas], dtype=torch.float32), device)

@@ -12,12 +12,11 @@ from mmdet.structures import DetDataSample
 from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..dense_heads import YOLOv5CrossGridHead
 from ..dense_heads.padded_head import Outputs, PaddedDenseHead
 from ..fast import FastRetinaHead, FastSingleStageDetector
-from ..fast.box_task import BoxTask, StockBoxTask, learns_from_padding
+from ..fast.box_task import BoxTask, StockBoxTask
 from ..fast.roi_samples import can_sample_padded, sample_rois
 from ..fpn_start import StartsFromFPN
 from ..layers.pooling import Pooler
@@ -26,6 +25,7 @@ from ..padded import Detections, PaddedBatch, PaddedBoxes
 from ..precision import keep_boxes_in_float32
 from ..roi_heads.auxiliary_head import background_box, build_auxiliary_head
 from ..roi_heads.consistent_supervision import LAMBDA, auxiliary_losses
+from ..shortcuts import uses_batch_statistics
 
 AUX_TRAIN_CFG = dict(
     proposals=dict(nms_pre=2000, score_thr=0.01, nms=dict(type='nms', iou_threshold=0.7), max_per_img=1000),
@@ -101,7 +101,7 @@ class ConsistentSupervisionDetector(StartsFromFPN, FastSingleStageDetector):
         """The RoIs that the auxiliary head learns from. Another assigner or sampler than ours goes image by image."""
         assigner, sampler = self.aux_assigner, self.aux_sampler
         if can_sample_padded(assigner, sampler):
-            drop_padding = learns_from_padding(self.aux_bbox_head)
+            drop_padding = uses_batch_statistics(self.aux_bbox_head)
             return BoxTask(sample_rois(assigner, sampler, proposals, valid, batch, drop_padding), self.aux_train_cfg)
         samples = []
         for boxes, is_valid, image in zip(proposals, valid, batch.samples):
@@ -114,7 +114,7 @@ class ConsistentSupervisionDetector(StartsFromFPN, FastSingleStageDetector):
 def _is_the_same_in_eval_mode(head: nn.Module) -> bool:
     """Whether one pass serves both the loss and the proposals. Other heads give other units or outputs in training."""
     is_ours = type(head) in (FastRetinaHead, YOLOv5CrossGridHead)
-    return is_ours and not any(isinstance(layer, _BatchNorm) and layer.training for layer in head.modules())
+    return is_ours and not uses_batch_statistics(head)
 
 
 @contextmanager

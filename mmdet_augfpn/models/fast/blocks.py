@@ -12,7 +12,7 @@ from mmdet.models.layers import InvertedResidual, ResLayer
 from torch import Tensor, nn
 
 from ...ops import conv2d_by_products, prefers_products
-from .folding import Pair, fold
+from .folding import Folded, Pair, fold
 
 CONTAINERS = (ConvModule, InvertedResidual, ResLayer, resnet.BasicBlock, resnet.Bottleneck, resnext.Bottleneck)
 """The classes whose `forward` is restated here."""
@@ -39,7 +39,7 @@ class _Plan:
     def __init__(self, conv2d: Callable[..., Tensor]) -> None:
         self.conv2d = conv2d
         self.pairs: list[Pair] = []
-        self.folded: list = []
+        self.folded: list[Folded] = []
 
     def steps_of(self, layers: Iterable[nn.Module]) -> list[Step]:
         steps: list[Step] = []
@@ -80,8 +80,8 @@ class _Plan:
         return [partial(_add_up, [*branch, block.drop_path], [])] if block.with_res_shortcut else branch
 
     def _convolve_folded(self, conv: nn.Conv2d, index: int, x: Tensor) -> Tensor:
-        weight, bias = self.folded[index]
-        return self._convolve(conv, weight(), bias, x)
+        folded = self.folded[index]
+        return self._convolve(conv, folded.scaled_weight(), folded.bias, x)
 
     def _convolve(self, conv: nn.Conv2d, weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
         if conv.padding_mode != 'zeros':

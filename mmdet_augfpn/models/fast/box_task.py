@@ -12,12 +12,11 @@ from mmdet.structures.bbox import bbox2roi
 from mmengine import ConfigDict
 from mmengine.utils import apply_to
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from ...ops import constant, take_rows
 from ..shortcuts import keeps_methods
 from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
-from ..task_modules.masked_losses import can_be_masked, is_plain_cross_entropy, masked_box_loss
+from ..task_modules.masked_losses import can_be_masked, is_plain_cross_entropy, masked_box_loss, positive_weight
 from .roi_samples import RoISamples
 
 NO_CLASS = -100
@@ -38,11 +37,6 @@ def has_masked_losses(head: BBoxHead) -> bool:
     if not decodes_as_stock(head) or not is_plain_cross_entropy(head.loss_cls):
         return False
     return not head.loss_cls.use_sigmoid and can_be_masked(head.loss_bbox)
-
-
-def learns_from_padding(module: nn.Module) -> bool:
-    """Whether rows of padding would enter its batch statistics."""
-    return any(isinstance(layer, _BatchNorm) and layer.training for layer in module.modules())
 
 
 def deltas_of_class(head: BBoxHead, deltas: Tensor, labels: Tensor) -> Tensor:
@@ -92,7 +86,7 @@ class BoxTask:
 
     def _class_weights(self, head: BBoxHead, logits: Tensor) -> Tensor:
         """(classes + 1,): the loss's weight, times its `class_weight`, times `pos_weight` for an object."""
-        loss, pos_weight = head.loss_cls, self.train_cfg.pos_weight if self.train_cfg.pos_weight > 0 else 1
+        loss, pos_weight = head.loss_cls, positive_weight(self.train_cfg)
         *of_objects, of_background = [1] * (head.num_classes + 1) if loss.class_weight is None else loss.class_weight
         weights = (*(pos_weight * weight for weight in of_objects), of_background)
         return constant(tuple(loss.loss_weight * weight for weight in weights), logits.dtype, logits.device)

@@ -5,8 +5,7 @@
 It is done anew in every pass, so it is never stale, and gamma and beta still train through it.
 """
 
-from collections.abc import Callable, Hashable
-from functools import partial
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import torch
@@ -17,9 +16,15 @@ from ...ops import as_convolutions_read, autocast_dtype, grouped
 
 
 class Folded(NamedTuple):
-    weight: Callable[[], Tensor]
-    """On the CPU it is computed when it is needed, so that it is still in the cache."""
+    """The tensors of a convolution that does its norm's work too."""
+
+    weight: Tensor
+    scale: Tensor | None
+    """What `weight` still lacks. A CPU multiplies when it needs the product, so that this is still in the cache."""
     bias: Tensor
+
+    def scaled_weight(self) -> Tensor:
+        return self.weight if self.scale is None else self.weight * self.scale
 
 
 class Pair(NamedTuple):
@@ -70,13 +75,10 @@ def _fold_alike(pairs: list[Pair]) -> dict[int, Folded]:
     biases = torch.addcmul(beta, scale, mean, value=-1).to(autocast_dtype(like)).split(_channels(pairs))
     scales = scale.to(like.dtype).view(-1, 1, 1, 1).split([sum(_channels(stack)) for stack in stacks])
 
-    weights: list[Callable[[], Tensor]] = []
-    for stack, stack_scale in zip(stacks, scales):
-        if on_cpu:
-            weights.append(partial(torch.mul, stack[0].weight, stack_scale))
-        else:
-            weights += [lambda weight=weight: weight for weight in _scaled_together(stack, stack_scale)]  # type: ignore[misc]
-    return {id(pair): Folded(weight, bias) for pair, weight, bias in zip(pairs, weights, biases)}
+    if on_cpu:
+        return {id(pair): Folded(pair.weight, own, bias) for pair, own, bias in zip(pairs, scales, biases)}
+    weights = [weight for stack, own in zip(stacks, scales) for weight in _scaled_together(stack, own)]
+    return {id(pair): Folded(weight, None, bias) for pair, weight, bias in zip(pairs, weights, biases)}
 
 
 def _scaled_together(stack: list[Pair], scale: Tensor) -> tuple[Tensor, ...]:

@@ -9,10 +9,11 @@ from torch import Tensor
 from ..dense_heads.padded_head import PaddedDenseHead
 from ..padded import Detections
 from .features import channels_last_features
+from .padded_detector import PaddedDetector
 
 
 @MODELS.register_module()
-class FastSingleStageDetector(SingleStageDetector):
+class FastSingleStageDetector(PaddedDetector, SingleStageDetector):
     """`SingleStageDetector`. With any head but `FastRetinaHead` and `YOLOv5CrossGridHead` it runs the stock code."""
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict:
@@ -24,23 +25,11 @@ class FastSingleStageDetector(SingleStageDetector):
         found = self.bbox_head.predict(self._features(batch_inputs), batch_data_samples, rescale=rescale)
         return self.add_pred_to_datasample(batch_data_samples, found)
 
-    def detect_padded(self, images: Tensor, image_sizes: Tensor) -> Detections:
-        """The detections of `predict`, in pixels of `images`. It traces, for any size of image.
-
-        Args:
-            images: (B, 3, H, W), normalised and padded.
-            image_sizes: (B, 2): each image's height and width without the padding.
-
-        Raises:
-            ValueError: The model has a `slow_test_setting`.
-        """
-        if setting := self.slow_test_setting():
-            raise ValueError(f'With this {setting}, only `predict` can detect, image by image.')
+    def _detect(self, images: Tensor, image_sizes: Tensor) -> Detections:
         head = self.bbox_head
         return head.detect_by_feat(head(self._features(images)), image_sizes, ConfigDict(head.test_cfg))
 
     def slow_test_setting(self) -> str | None:
-        """The name of a setting that `detect_padded` cannot serve, if there is one."""
         if not isinstance(self.bbox_head, PaddedDenseHead):
             return 'bbox_head'
         if setting := self.bbox_head.slow_setting():

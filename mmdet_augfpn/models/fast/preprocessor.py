@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from mmdet.models.data_preprocessors import DetDataPreprocessor
@@ -27,7 +26,7 @@ class _WholeBatch(ImgDataPreprocessor):
             samples = _with_objects_on(self.device, samples)
         return self.cast_data({**data, 'inputs': self._normalised(images), 'data_samples': samples})
 
-    def _can_stack(self, images: Any) -> bool:
+    def _can_stack(self, images: object) -> bool:
         """Whether these are colour images of one dtype on the host. The stock code takes, or refuses, the rest."""
         if not isinstance(images, list | tuple) or not all(isinstance(image, Tensor) for image in images):
             return False

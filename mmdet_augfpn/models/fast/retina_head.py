@@ -18,11 +18,10 @@ from ..dense_heads.padded_head import Outputs, PaddedDenseHead, ScoredBoxes, by_
 from ..padded import PaddedBatch, PaddedBoxes, padded_crowds, sizes_of
 from ..precision import widened
 from ..shortcuts import is_our_class, keeps_methods, may_take_shortcuts
-from ..task_modules import YOLOv5CrossGridAssigner
 from ..task_modules.anchor_grid import AnchorGrid
-from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
-from ..task_modules.masked_losses import can_be_masked, masked_box_loss
-from .assigner import FastMaxIoUAssigner
+from ..task_modules.delta_coding import decode_deltas
+from ..task_modules.masked_losses import can_be_masked, positive_weight
+from .anchor_targets import anchor_box_loss, assign_anchors, assigns_batches, slow_box_setting
 
 _RESTATED = ('get_anchors', 'get_targets', '_get_targets_single', 'loss_by_feat_single')
 """The batched loss does not call these, so a subclass that changes one gets the stock loss."""
@@ -38,11 +37,7 @@ class FastRetinaHead(PaddedDenseHead, RetinaHead):
             return 'type'
         if not self.use_sigmoid_cls or getattr(self.loss_cls, 'custom_cls_channels', False):
             return 'loss_cls'
-        if not is_delta_coder(self.bbox_coder):
-            return 'bbox_coder'
-        if self.prior_generator.use_box_type:
-            return 'anchor_generator'
-        return None
+        return slow_box_setting(self)
 
     def may_read_channels_last(self) -> bool:
         return is_our_class(self) and may_take_shortcuts(self, ConvModule, type(self.loss_cls), type(self.loss_bbox))
@@ -59,27 +54,20 @@ class FastRetinaHead(PaddedDenseHead, RetinaHead):
         truth = batch_gt_instances, batch_img_metas, batch_gt_instances_ignore
         if not self._has_batched_loss():
             return super().loss_by_feat(*widened((cls_scores, bbox_preds)), *truth)
-        if isinstance(self.assigner, YOLOv5CrossGridAssigner):
-            self.assigner.check_anchors_of(self.prior_generator)
-        batch, grid = _padded(*truth, cls_scores[0].device), AnchorGrid.of(self.prior_generator, cls_scores)
-        gt_inds = self.assigner.assign_grid(grid, batch, grid.allowed(batch, self.train_cfg['allowed_border']))
+        batch = _padded(*truth, cls_scores[0].device)
+        anchors, gt_inds = assign_anchors(self, cls_scores, batch)
         positive, negative, assigned = gt_inds > 0, gt_inds == 0, (gt_inds - 1).clamp_(min=0)  # each (B, N)
         count = positive.sum(dim=1).clamp_(min=1).sum()  # the stock sampler counts one for an image without any
 
         labels = torch.where(positive, batch.objects.labels.gather(1, assigned), self.num_classes)
-        pos_weight = self.train_cfg['pos_weight'] if self.train_cfg['pos_weight'] > 0 else 1
-        weights = torch.where(positive, pos_weight, negative.float())
+        weights = torch.where(positive, positive_weight(self.train_cfg), negative.float())
         logits, focal = torch.cat(by_prior(cls_scores, self.num_classes), dim=1), self.loss_cls
         class_loss = focal_loss(logits.flatten(0, 1), labels.flatten(), weights.flatten(), focal.alpha, focal.gamma)
 
-        predicted, wanted = torch.cat(by_prior(bbox_preds, 4), dim=1).float(), take_rows(batch.objects.boxes, assigned)
-        if self.reg_decoded_bbox:
-            predicted = decode_deltas(self.bbox_coder, grid.anchors, predicted)
-        else:
-            wanted = encode_deltas(self.bbox_coder, grid.anchors, wanted)
-        rows = predicted.flatten(0, 1), wanted.flatten(0, 1), positive.flatten()
+        deltas = torch.cat(by_prior(bbox_preds, 4), dim=1).float()
         return dict(
-            loss_cls=focal.loss_weight * class_loss / count, loss_bbox=masked_box_loss(self.loss_bbox, *rows, count)
+            loss_cls=focal.loss_weight * class_loss / count,
+            loss_bbox=anchor_box_loss(self, anchors, deltas, batch, assigned, positive, count),
         )
 
     def _has_batched_loss(self) -> bool:
@@ -87,9 +75,8 @@ class FastRetinaHead(PaddedDenseHead, RetinaHead):
         is_plain_focal = type(focal) is FocalLoss and not focal.activated and focal.reduction == 'mean'
         if self.slow_setting() or not is_plain_focal or not may_take_shortcuts(focal):
             return False
-        assigns_batches = type(self.assigner) in (FastMaxIoUAssigner, YOLOv5CrossGridAssigner)
         has_stock_targets = keeps_methods(self, RetinaHead, _RESTATED) and type(self.sampler) is PseudoSampler
-        return assigns_batches and has_stock_targets and can_be_masked(self.loss_bbox)
+        return assigns_batches(self) and has_stock_targets and can_be_masked(self.loss_bbox)
 
     def predict_by_feat(
         self,

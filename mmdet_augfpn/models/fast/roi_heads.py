@@ -8,19 +8,18 @@ from mmcv.ops import RoIAlign
 from mmdet.models import roi_heads as stock
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
-from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ...ops import is_being_traced, take_rows, voted_boxes
+from ...ops import is_being_traced
 from ..layers import AdaptiveSpatialFusion
 from ..layers.pooling import Pooler
 from ..padded import Detections, PaddedBatch, PaddedBoxes, sizes_of
 from ..precision import widened
-from ..shortcuts import is_our_class, is_watched_anywhere, may_take_shortcuts
-from ..task_modules.delta_coding import decode_deltas
-from ..task_modules.suppression import is_plain_nms, suppress
-from .box_task import BoxTask, decodes_as_stock, deltas_of_class, has_masked_losses, learns_from_padding
+from ..shortcuts import is_our_class, is_watched_anywhere, may_take_shortcuts, uses_batch_statistics
+from ..task_modules.suppression import is_plain_nms
+from .box_detections import detections_of, refined_boxes
+from .box_task import BoxTask, decodes_as_stock, has_masked_losses
 from .mask_task import MaskTask, is_plain_mask_head, logits_of_class, paste_masks
 from .roi_samples import RoIRows, RoISamples, can_sample_padded, sample_rois
 from .traced_extraction import extract
@@ -91,9 +90,9 @@ class BatchedHead(stock.BaseRoIHead):
         return list(map(Branch, stages_of(self.bbox_roi_extractor), stages_of(self.bbox_head)))
 
     def _mask_branches(self) -> list[Branch]:
-        return (
-            list(map(Branch, stages_of(self.mask_roi_extractor), stages_of(self.mask_head))) if self.with_mask else []
-        )
+        if not self.with_mask:
+            return []
+        return list(map(Branch, stages_of(self.mask_roi_extractor), stages_of(self.mask_head)))
 
     def loss(
         self, x: Sequence[Tensor], rpn_results_list: list[InstanceData], batch_data_samples: list[DetDataSample]
@@ -107,7 +106,7 @@ class BatchedHead(stock.BaseRoIHead):
         """The stock losses, for (B, K, 4) `proposals` of which (B, K) are `valid`."""
         losses: dict[str, Tensor] = {}
         box_branches, mask_branches = self._box_branches(), self._mask_branches()
-        drop_padding = not proposals.is_cpu and learns_from_padding(self)
+        drop_padding = not proposals.is_cpu and uses_batch_statistics(self)
         assigners, samplers, cfgs = map(stages_of, (self.bbox_assigner, self.bbox_sampler, self.train_cfg))
         for stage, (branch, assigner, sampler, cfg) in enumerate(zip(box_branches, assigners, samplers, cfgs)):
             samples = sample_rois(assigner, sampler, proposals, valid, batch, drop_padding)
@@ -157,16 +156,16 @@ class BatchedHead(stock.BaseRoIHead):
         """From (B, K, 4) `proposals` of which (B, K) are `valid`, in images of (B, 2) heights and widths. It traces."""
         rows, branches = RoIRows.of(valid, drop_padding=valid.is_cpu), self._box_branches()
         if self.test_cfg.get('second_look'):  # the last stage again, on the boxes that it has just moved
-            branches.append(Branch(*branches[-1]))
+            branches.append(branches[-1])
         stage_logits = []
-        for branch in branches:
+        for stage, branch in enumerate(branches):
             logits, deltas = map(rows.spread, branch(x, rows.rois(proposals)))
             stage_logits.append(logits)
-            if branch is not branches[-1]:
-                proposals = _refined(branch.head, proposals, deltas, logits[:, :, :-1].argmax(dim=2), image_sizes)
+            if stage + 1 < len(branches):
+                proposals = refined_boxes(branch.head, proposals, deltas, logits[:, :, :-1].argmax(dim=2), image_sizes)
         if len(branches) > 1:
             logits = torch.stack(stage_logits).mean(dim=0)
-        found = _detections(branches[-1].head, proposals, valid, logits, deltas, image_sizes, self.test_cfg)
+        found = detections_of(branches[-1].head, proposals, valid, logits, deltas, image_sizes, self.test_cfg)
         return found._replace(masks=self._small_masks(x, found)) if self.with_mask else found
 
     def _small_masks(self, x: Sequence[Tensor], found: Detections) -> Tensor:
@@ -215,12 +214,6 @@ def _padded_proposals(proposals: list[InstanceData], device: torch.device) -> tu
     return widened((padded.boxes, padded.valid))
 
 
-def _refined(head: stock.BBoxHead, boxes: Tensor, deltas: Tensor, labels: Tensor, image_sizes: Tensor) -> Tensor:
-    """(B, K, 4) `boxes`, moved by the (B, K, 4 * classes) `deltas` of their (B, K) `labels`."""
-    deltas = deltas_of_class(head, deltas.flatten(0, 1), labels.flatten()).reshape(boxes.shape)
-    return decode_deltas(head.bbox_coder, boxes, deltas, image_sizes)
-
-
 @torch.no_grad()
 def _next_proposals(
     head: stock.BBoxHead, samples: RoISamples, logits: Tensor, deltas: Tensor, image_sizes: Tensor
@@ -228,32 +221,6 @@ def _next_proposals(
     """A stage's samples, refined, and their mask. It leaves out the objects, which the next sampler adds again."""
     labels = torch.where(samples.positive, samples.labels, logits[:, :-1].argmax(dim=1))
     boxes, deltas, labels = map(samples.rows.spread, (samples.rois[:, 1:], deltas, labels))
-    return _refined(head, boxes, deltas, labels, image_sizes), samples.rows.spread(samples.valid & ~samples.is_object)
-
-
-def _detections(
-    head: stock.BBoxHead,
-    proposals: Tensor,
-    valid: Tensor,
-    logits: Tensor,
-    deltas: Tensor,
-    image_sizes: Tensor,
-    cfg: ConfigDict,
-) -> Detections:
-    """Each of the (B, K) proposals is a candidate for each class."""
-    scores = logits.softmax(dim=2)[:, :, :-1]  # (B, K, classes)
-    images, count, classes = scores.shape
-    boxes = decode_deltas(head.bbox_coder, proposals[:, :, None], deltas.reshape(images, count, -1, 4), image_sizes)
-    boxes = boxes.expand(images, count, classes, 4)
-    is_candidate = (scores > cfg.score_thr) & valid[:, :, None]
-    labels = torch.arange(head.num_classes, device=scores.device).repeat(count)
-    found = suppress(boxes.flatten(1, 2), scores.flatten(1), labels, is_candidate.flatten(1), cfg)
-    return _put_to_the_vote(found, boxes, scores * is_candidate, cfg.vote_iou) if cfg.get('vote_iou') else found
-
-
-def _put_to_the_vote(found: Detections, boxes: Tensor, scores: Tensor, iou_threshold: float) -> Detections:
-    """Of the (B, K, classes, 4) `boxes`, those of a detection's class vote on it, by their (B, K, classes) `scores`."""
-    voters = take_rows(boxes.transpose(1, 2).flatten(2), found.labels)
-    voters = voters.reshape(voters.shape[0], voters.shape[1], boxes.shape[1], 4)
-    weights = take_rows(scores.transpose(1, 2), found.labels)
-    return found._replace(boxes=voted_boxes(found.boxes, voters, weights, iou_threshold))
+    return refined_boxes(head, boxes, deltas, labels, image_sizes), samples.rows.spread(
+        samples.valid & ~samples.is_object
+    )

@@ -17,7 +17,9 @@ from ...ops import (
     autocast_dtype,
     cached_on_device,
     faster_convolutions,
+    in_original_pixels,
     pyramid_patches,
+    shorter_sides,
     take_rows,
     to_channels_last,
     top_k,
@@ -25,12 +27,11 @@ from ...ops import (
 from ..padded import Detections, PaddedBatch, sizes_of
 from ..precision import widened
 from ..shortcuts import keeps_methods, may_take_shortcuts
-from ..task_modules import YOLOv5CrossGridAssigner
 from ..task_modules.anchor_grid import AnchorGrid
-from ..task_modules.delta_coding import decode_deltas, encode_deltas, is_delta_coder
-from ..task_modules.masked_losses import can_be_masked, is_plain_cross_entropy, masked_box_loss
+from ..task_modules.delta_coding import decode_deltas
+from ..task_modules.masked_losses import can_be_masked, is_plain_cross_entropy, positive_weight
 from ..task_modules.suppression import is_plain_nms, survivors
-from .assigner import FastMaxIoUAssigner
+from .anchor_targets import anchor_box_loss, assign_anchors, assigns_batches, slow_box_setting
 from .sampler import FastRandomSampler
 
 OUTPUTS = 5
@@ -70,7 +71,7 @@ class FastRPNHead(RPNHead):
             return 'loss_bbox'
         if self.train_cfg and (type(self.sampler) is not FastRandomSampler or self.sampler.add_gt_as_proposals):
             return 'sampler'
-        if self.train_cfg and type(self.assigner) not in (FastMaxIoUAssigner, YOLOv5CrossGridAssigner):
+        if self.train_cfg and not assigns_batches(self):
             return 'assigner'
         return None
 
@@ -85,11 +86,7 @@ class FastRPNHead(RPNHead):
             return 'num_convs'
         if not self.use_sigmoid_cls:
             return 'loss_cls'
-        if not is_delta_coder(self.bbox_coder):
-            return 'bbox_coder'
-        if self.prior_generator.use_box_type:
-            return 'anchor_generator'
-        return None
+        return slow_box_setting(self)
 
     def trains_padded(self, proposal_cfg: ConfigDict | None) -> bool:
         return not (self.slow_setting() or self.slow_test_setting(proposal_cfg)) and self._is_left_alone()
@@ -128,28 +125,20 @@ class FastRPNHead(RPNHead):
 
     def loss_padded(self, x: Sequence[Tensor], batch: PaddedBatch) -> dict:
         """The stock losses, summed over the levels."""
-        if isinstance(self.assigner, YOLOv5CrossGridAssigner):
-            self.assigner.check_anchors_of(self.prior_generator)
-        grid = AnchorGrid.of(self.prior_generator, x)
-        gt_inds = self.assigner.assign_grid(grid, batch, grid.allowed(batch, self.train_cfg['allowed_border']))
-        index, positive, negative = self.sampler.draw(gt_inds)
+        anchors, gt_inds = assign_anchors(self, x, batch)
+        index, positive, negative = self.sampler.draw(gt_inds)  # each (B, S)
+        assigned = gt_inds.gather(1, index).sub_(1).clamp_(min=0)
         logits, deltas = self._forward_at(x, index).split([1, 4], dim=1)
 
-        anchors = grid.anchors[index.flatten()]
-        wanted = take_rows(batch.objects.boxes, gt_inds.gather(1, index).sub_(1).clamp_(min=0)).flatten(0, 1)
-        if self.reg_decoded_bbox:
-            deltas = decode_deltas(self.bbox_coder, anchors, deltas)
-        else:
-            wanted = encode_deltas(self.bbox_coder, anchors, wanted)
         kinds = torch.stack([positive, negative]).to(logits.dtype)
         count = kinds.sum(dim=2).clamp_(min=1).sum()  # the stock sampler counts an image's missing kind as one
         is_object, is_background = kinds.view(2, -1, 1)
-        pos_weight = self.train_cfg['pos_weight'] if self.train_cfg['pos_weight'] > 0 else 1
-        weights = torch.add(is_background, is_object, alpha=pos_weight)
+        weights = torch.add(is_background, is_object, alpha=positive_weight(self.train_cfg))
         class_loss = F.binary_cross_entropy_with_logits(logits, is_object, weights, reduction='sum')
+        deltas = deltas.view(*index.shape, 4)
         return dict(
             loss_rpn_cls=self.loss_cls.loss_weight * class_loss / count,
-            loss_rpn_bbox=masked_box_loss(self.loss_bbox, deltas, wanted, positive.flatten(), count),
+            loss_rpn_bbox=anchor_box_loss(self, anchors[index], deltas, batch, assigned, positive, count),
         )
 
     def _output_layer(self) -> tuple[Tensor, Tensor]:
@@ -178,8 +167,8 @@ class FastRPNHead(RPNHead):
         anchors = AnchorGrid.of(self.prior_generator, x).anchors[index]
         boxes, scores = decode_deltas(self.bbox_coder, anchors, deltas, image_sizes), logits[:, :, 0].sigmoid()
         if scales is not None:
-            boxes = boxes / scales.repeat(1, 2)[:, None]
-        is_large_enough = (boxes[:, :, 2:] - boxes[:, :, :2]).amin(dim=2) > cfg.get('min_bbox_size', -1)
+            boxes = in_original_pixels(boxes, scales)
+        is_large_enough = shorter_sides(boxes) > cfg.get('min_bbox_size', -1)
         index, kept = survivors(boxes, scores, levels, is_large_enough, cfg)
         return Proposals(take_rows(boxes, index), scores.gather(1, index), kept)
 

@@ -8,15 +8,15 @@ from torch import Tensor
 
 from ..padded import Detections, PaddedBatch, sizes_of
 from .features import channels_last_features
+from .padded_detector import PaddedDetector
 from .roi_heads import BatchedHead
 from .rpn_head import FastRPNHead
 
 
-class _BatchedDetector(TwoStageDetector):
+class _BatchedDetector(PaddedDetector, TwoStageDetector):
     """Where a head has to run the stock code, so does the detector. The other head still takes its padded path."""
 
     def slow_test_setting(self) -> str | None:
-        """The name of a setting that `detect_padded` cannot serve, if there is one."""
         if not self._has_our_heads():
             return 'rpn_head or roi_head'
         if setting := self.rpn_head.slow_test_setting(self.rpn_head.test_cfg):
@@ -30,9 +30,9 @@ class _BatchedDetector(TwoStageDetector):
         return type(rpn_head) is FastRPNHead and isinstance(roi_head, BatchedHead)
 
     def _features(self, images: Tensor) -> tuple[Tensor, ...]:
-        return (
-            channels_last_features(self, images) if self.roi_head.reads_channels_last() else self.extract_feat(images)
-        )
+        if self.roi_head.reads_channels_last():
+            return channels_last_features(self, images)
+        return self.extract_feat(images)
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict:
         cfg = self.train_cfg.get('rpn_proposal', self.test_cfg.rpn)
@@ -63,20 +63,6 @@ class _BatchedDetector(TwoStageDetector):
         return self.add_pred_to_datasample(
             batch_data_samples, self.roi_head.unpadded(found, batch_data_samples, rescale)
         )
-
-    def detect_padded(self, images: Tensor, image_sizes: Tensor) -> Detections:
-        """Tensors in, tensors out. It traces, for any number and size of images.
-
-        Args:
-            images: (B, 3, H, W), normalised and padded at the bottom and the right.
-            image_sizes: (B, 2) heights and widths without that padding.
-
-        Raises:
-            ValueError: The model has a `slow_test_setting`.
-        """
-        if setting := self.slow_test_setting():
-            raise ValueError(f'With this {setting}, only `predict` can detect, image by image.')
-        return self._detect(images, image_sizes)
 
     def _detect(self, images: Tensor, image_sizes: Tensor) -> Detections:
         x = self._features(images)

@@ -18,13 +18,13 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import adaptive_avg_pool, bilinear_upsample, scaled_size
-from ..fpn_start import StartsFromFPN, is_pretrained, zero_the_context
+from ..fpn_start import NeckStartsFromFPN
 from ..layers import AdaptiveSpatialFusion
 from .pyramid import Pyramid, runs_channels_last
 
 
 @MODELS.register_module()
-class AugFPN(StartsFromFPN, FPN):
+class AugFPN(NeckStartsFromFPN, FPN):
     """Takes every argument of `FPN` and keeps its parameter names.
 
     Args:
@@ -54,15 +54,7 @@ class AugFPN(StartsFromFPN, FPN):
             self.fusion = AdaptiveSpatialFusion(channels, len(pool_ratios))
             if context_merge == 'concat':
                 self.merge = nn.Conv2d(2 * channels, channels, 3, padding=1)
-        self.start_as_fpn = start_as_fpn
-        if start_as_fpn:
-            zero_the_context(self)
-
-    def init_weights(self) -> None:
-        is_random = not self.is_init and not is_pretrained(self)
-        super().init_weights()
-        if self.start_as_fpn and is_random:
-            zero_the_context(self)
+        self._set_start(start_as_fpn)
 
     @runs_channels_last
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:

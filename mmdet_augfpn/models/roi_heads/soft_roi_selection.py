@@ -8,19 +8,18 @@ FPN reads each RoI from one level, chosen by its size. Here it is read from all,
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor
 
-from ...ops import RoITaps, cached_on_device
-from ..fpn_start import StartsFromFPN, with_size_rule
+from ...ops import RoITaps
+from ..fpn_start import ExtractorStartsFromFPN
 from ..layers import AdaptiveSpatialFusion
 from ..layers.pooling import Pooler, levels_by_size
 
 
 @MODELS.register_module()
-class SoftRoIExtractor(StartsFromFPN, SingleRoIExtractor):
+class SoftRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
     """Takes the arguments and the call of `SingleRoIExtractor`.
 
     Args:
@@ -37,18 +36,11 @@ class SoftRoIExtractor(StartsFromFPN, SingleRoIExtractor):
         super().__init__(*args, **kwargs)
         if fusion not in ('asf', 'max', 'sum'):
             raise ValueError(f"fusion must be 'asf', 'max' or 'sum', not {fusion!r}.")
-        if start_as_fpn and fusion != 'asf':
-            raise ValueError(f'start_as_fpn sets the gates, and fusion={fusion!r} has none.')
         self.mode = fusion
         self.pool = Pooler.like(self, triton)
-        # Either buffer goes into checkpoints, whose other weights mean nothing without it.
         if fusion == 'asf':
             self.fusion = AdaptiveSpatialFusion(self.out_channels, self.num_inputs)
-            self.register_buffer('size_rule', torch.zeros(()))
-        else:
-            self.register_buffer(f'fused_by_{fusion}', torch.ones(()))
-        if start_as_fpn:
-            self.load_state_dict(with_size_rule(self.state_dict()))
+        self._set_start(fusion, start_as_fpn)
 
     def forward(
         self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None, taps: RoITaps | None = None
@@ -69,17 +61,5 @@ class SoftRoIExtractor(StartsFromFPN, SingleRoIExtractor):
             fused = self.fusion(pooled, self.gate_shift(levels_by_size(self, rois, len(feats))))
         return fused.contiguous()
 
-    def gate_shift(self, fpn_levels: Tensor) -> Tensor:
-        """(R, L, 1, 1), added to the gates: zero in the paper's form, where `size_rule` is 0.
-
-        In a model that started as an FPN it is 1, and gates of 1/2 become the one-hot choice of the (R,) `fpn_levels`.
-        """
-        return (self.size_rule * _centred_one_hots(self.num_inputs, fpn_levels.device))[fpn_levels][:, :, None, None]
-
     def extra_repr(self) -> str:
         return f'fusion={self.mode!r}'
-
-
-@cached_on_device
-def _centred_one_hots(count: int, device: torch.device) -> Tensor:
-    return torch.eye(count, device=device) - 0.5

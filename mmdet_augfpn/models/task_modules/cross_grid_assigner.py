@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from logging import WARNING
 from typing import Any, NamedTuple
 
 import torch
@@ -10,21 +9,28 @@ import torch.nn.functional as F
 from mmdet.models.task_modules import AnchorGenerator, AssignResult, BaseAssigner
 from mmdet.registry import TASK_UTILS
 from mmdet.structures.bbox import get_box_tensor
-from mmengine import MessageHub, print_log
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ...ops import box_iou, constant
+from ...ops import box_iou, centres_and_sizes, constant
 from ..padded import PaddedBatch, padded_crowds, sizes_of
 from .anchor_grid import AnchorGrid
-from .cross_grid_coder import YOLOv5CrossGridCoder, centres_and_sizes
-from .cross_grid_rule import Cells, Matches, anchor_of_best_iou, anchors_within_ratio, matches_of, nearest_cells
+from .cross_grid_coder import YOLOv5CrossGridCoder
+from .cross_grid_rule import Cells, anchor_of_best_iou, anchors_within_ratio, nearest_cells
 from .crowds import centred_in_crowds
 from .prior_grid import OTHER_PRIORS, SIZE_TOLERANCE, PriorGrid
+from .shared_priors import best_objects
+from .unmatched_share import UnmatchedShare
 
-WARN_AFTER_OBJECTS = 500
-STEPS_BETWEEN_READINGS = 20
-"""Of `unmatched` from a GPU, for which the host has to wait."""
+
+class Matches(NamedTuple):
+    """Equally long index tensors: object `gt` activates `anchor` in cell (`y`, `x`) of `level`."""
+
+    gt: Tensor
+    level: Tensor
+    anchor: Tensor
+    y: Tensor
+    x: Tensor
 
 
 class Candidates(NamedTuple):
@@ -70,7 +76,7 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         if ratio_thr <= 1:
             raise ValueError(f'ratio_thr must be above 1, or no anchor can fit; got {ratio_thr}.')
         self.ratio_thr, self.num_cells, self.anchor_match = ratio_thr, num_cells, anchor_match
-        self.warn_unmatched = warn_unmatched
+        self.unmatched = UnmatchedShare(warn_unmatched)
         self.has_our_coder = bool(bbox_coder) and isinstance(TASK_UTILS.build(bbox_coder), YOLOv5CrossGridCoder)
 
         generator = TASK_UTILS.build(prior_generator)
@@ -81,9 +87,6 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         self.strides = torch.tensor(generator.strides, dtype=torch.float32)  # (L, 2)
         # A cell is centred on its anchors. `AnchorGenerator` puts those on the corners of the feature map's cells.
         self.origins = centres[:, 0] - self.strides / 2
-        self._steps = self._seen = 0
-        self._matched: Tensor | int = 0
-        self._has_judged_anchors = False
 
     def fits(self, sizes: Tensor) -> Tensor:
         """(L, A, N): which anchors suit each of the (N, 2) widths and heights."""
@@ -93,13 +96,17 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         return anchor_of_best_iou(sizes, anchor_sizes)
 
     def match(self, gt_bboxes: Tensor, featmap_sizes: Sequence[tuple[int, int]]) -> Matches:
-        """All pairs of object and prior, also where objects share a prior.
+        """All pairs of object and prior, sorted by level, also where objects share a prior. On a GPU the host waits.
 
         Args:
             gt_bboxes: (N, 4) boxes of x1, y1, x2, y2; those of a whole batch can be concatenated.
             featmap_sizes: (H, W) of each level.
         """
-        return matches_of(*self._fits_and_cells(gt_bboxes, featmap_sizes))
+        fits, cells = self._fits_and_cells(gt_bboxes, featmap_sizes)
+        level, anchor, slot = (fits[:, :, None] & cells.exists[:, None]).flatten(2).nonzero(as_tuple=True)
+        place = level * (self.num_cells * len(gt_bboxes)) + slot  # among the (L, K, N) cells
+        y, x = (axis.flatten().index_select(0, place) for axis in (cells.y, cells.x))
+        return Matches(slot % len(gt_bboxes), level, anchor, y, x)
 
     def candidates(
         self, gt_bboxes: Tensor, featmap_sizes: Sequence[tuple[int, int]], pad_shapes: Tensor | None = None
@@ -141,10 +148,10 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         gt = torch.arange(len(boxes), device=device)
         prior_of_batch = pairs.prior + gt // rows * len(anchors)
         matched = pairs.matched & allowed.flatten()[prior_of_batch]
-        self.log_matched(matched.flatten(0, 2).any(dim=0), sum(objects.counts))
+        self.unmatched.log(matched.flatten(0, 2).any(dim=0), sum(objects.counts))
 
         iou = torch.where(matched, box_iou(boxes[None, None, None], anchors[pairs.prior]), -1)
-        winner, _ = _best_objects(gt, prior_of_batch, iou, boxes, objects.labels.flatten(), allowed.numel())
+        winner, _ = best_objects(gt, prior_of_batch, iou, boxes, objects.labels.flatten(), allowed.numel())
         winner = winner.view(images, -1)
         is_background = allowed
         if batch.crowds is not None:
@@ -177,37 +184,15 @@ class YOLOv5CrossGridAssigner(BaseAssigner):
         prior = grid.find(*place)
         was_passed = prior >= 0
         gt, prior = gt[was_passed], prior[was_passed]
-        self.log_matched(gt.bincount() > 0, len(boxes))
+        self.unmatched.log(gt.bincount() > 0, len(boxes))
 
         iou = box_iou(boxes[gt], priors[prior])
-        gt_inds, best_iou = _best_objects(gt, prior, iou, boxes, gt_instances.labels, len(priors))
+        gt_inds, best_iou = best_objects(gt, prior, iou, boxes, gt_instances.labels, len(priors))
         labels = F.pad(gt_instances.labels, (1, 0), value=-1)[gt_inds]
         if crowds := padded_crowds([gt_instances_ignore], priors.device):
             (in_crowd,) = centred_in_crowds(centres_and_sizes(priors)[0], crowds)
             gt_inds = gt_inds.masked_fill(in_crowd & (gt_inds == 0), -1)
         return AssignResult(len(boxes), gt_inds, best_iou, labels)
-
-    def log_matched(self, has_positive: Tensor, num_objects: int) -> None:
-        """Puts the share of objects without a positive, so far, into the training log as `unmatched`.
-
-        Args:
-            has_positive: A mask over the objects, which may be padded with False.
-            num_objects: Their number without the padding.
-        """
-        is_due = has_positive.is_cpu or self._steps % STEPS_BETWEEN_READINGS == 0
-        self._steps += 1
-        self._seen += num_objects
-        self._matched = has_positive.sum() + self._matched
-        if not is_due:
-            return
-        self._matched = int(self._matched)
-        share = (self._seen - self._matched) / max(self._seen, 1)
-        MessageHub.get_current_instance().update_scalar('train/unmatched', share)
-        if not self._has_judged_anchors and self._seen >= WARN_AFTER_OBJECTS:
-            self._has_judged_anchors = True
-            if share > self.warn_unmatched:
-                message = f'{share:.0%} of the objects fit no anchor and are learnt as background.'
-                print_log(f'{message} Run `augfpn anchors`.', 'current', WARNING)
 
 
 def _kept_on(device: torch.device, values: Tensor) -> Tensor:
@@ -216,29 +201,3 @@ def _kept_on(device: torch.device, values: Tensor) -> Tensor:
 
 def _are_close(anchors: Tensor, others: Tensor) -> bool:
     return anchors.shape == others.shape and torch.allclose(anchors, others, rtol=0, atol=SIZE_TOLERANCE)
-
-
-def _best_objects(
-    gt: Tensor, prior: Tensor, iou: Tensor, boxes: Tensor, labels: Tensor, num_priors: int
-) -> tuple[Tensor, Tensor]:
-    """For each prior: its object of best IoU, counted from 1 or else 0; and that IoU.
-
-    `gt`, `prior` and `iou` describe pairs. One whose `iou` is negative does not count.
-    """
-    best_iou = iou.new_zeros(num_priors).scatter_reduce_(0, prior.flatten(), iou.flatten(), 'amax')
-
-    # Among equals the object of the highest rank wins. Ranks go by value, so the order of the objects does not matter.
-    gt_by_rank = _sorted_by_value(boxes, labels)
-    rank = gt_by_rank.argsort()
-    bid = torch.where(iou == best_iou[prior], rank[gt] + 1, 0)
-    winning_bid = prior.new_zeros(num_priors).scatter_reduce_(0, prior.flatten(), bid.flatten(), 'amax')
-    gt_inds_by_bid = F.pad(gt_by_rank + 1, (1, 0))
-    return gt_inds_by_bid.index_select(0, winning_bid), best_iou
-
-
-def _sorted_by_value(boxes: Tensor, labels: Tensor) -> Tensor:
-    """The objects' indices, sorted by their coordinates and then by their labels."""
-    order = torch.arange(len(boxes), device=boxes.device)
-    for key in (labels, *boxes.T):  # the least significant first
-        order = order[key[order].argsort(stable=True)]
-    return order

@@ -6,10 +6,7 @@ from mmdet.registry import TASK_UTILS
 from mmdet.structures.bbox import HorizontalBoxes, get_box_tensor
 from torch import Tensor
 
-
-def centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
-    """Two (..., 2) tensors in x, y order, from (..., 4) boxes of x1, y1, x2, y2."""
-    return (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+from ...ops import centres_and_sizes
 
 
 @TASK_UTILS.register_module()

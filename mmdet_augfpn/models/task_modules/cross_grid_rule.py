@@ -26,19 +26,6 @@ class Cells(NamedTuple):
     exists: Tensor
 
 
-class Matches(NamedTuple):
-    """Equally long index tensors: object `gt` activates `anchor` in cell (`y`, `x`) of `level`."""
-
-    gt: Tensor
-    level: Tensor
-    anchor: Tensor
-    y: Tensor
-    x: Tensor
-
-    def take(self, rows: Tensor) -> 'Matches':
-        return Matches(*(column.index_select(0, rows) for column in self))
-
-
 def anchors_within_ratio(sizes: Tensor, anchor_sizes: Tensor, ratio_thr: float) -> Tensor:
     """(L, A, N): whether neither side of an anchor differs from the object's by `ratio_thr` times or more.
 
@@ -81,19 +68,9 @@ def nearest_cells(centres: Tensor, last_cell: Tensor, num_cells: int) -> Cells:
         num_cells: 1 is the own cell; 3 adds the neighbours along x and y; 4 adds the diagonal one between those.
     """
     own, step = own_cell_and_step(centres, last_cell)
-    moves = constant((_MOVES_ALONG_X[:num_cells], _MOVES_ALONG_Y[:num_cells]), centres.dtype, centres.device)[
-        :, :, None
-    ]
+    along_x_and_y = _MOVES_ALONG_X[:num_cells], _MOVES_ALONG_Y[:num_cells]
+    moves = constant(along_x_and_y, centres.dtype, centres.device)[:, :, None]
     steps = moves * step[:, :, None]  # (L, 2, K, N)
     x, y = (own[:, :, None] + steps).long().unbind(1)
     could_move_x, could_move_y = (steps.abs() == moves).unbind(1)
     return Cells(x, y, could_move_x & could_move_y)
-
-
-def matches_of(fits: Tensor, cells: Cells) -> Matches:
-    """The pairs as lists, sorted by level. On a GPU the host waits for their number."""
-    level, anchor, slot = (fits[:, :, None] & cells.exists[:, None]).flatten(2).nonzero(as_tuple=True)
-    _, num_cells, num_objects = cells.exists.shape
-    place = level * (num_cells * num_objects) + slot
-    y, x = (axis.flatten().index_select(0, place) for axis in (cells.y, cells.x))
-    return Matches(slot % num_objects, level, anchor, y, x)

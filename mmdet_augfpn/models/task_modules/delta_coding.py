@@ -6,9 +6,8 @@ import torch
 from mmdet.models.task_modules import BaseBBoxCoder, DeltaXYWHBBoxCoder
 from torch import Tensor
 
-from ...ops import clip_boxes, constant
+from ...ops import centres_and_sizes, clip_boxes, constant
 from ..precision import widened
-from .cross_grid_coder import centres_and_sizes
 
 MAX_LOG_RATIO = math.log(1000 / 16)
 

@@ -2,6 +2,7 @@
 
 import torch
 from mmdet.models import losses
+from mmengine import ConfigDict
 from torch import Tensor, nn
 
 from ...ops import constant
@@ -19,6 +20,11 @@ def is_plain_cross_entropy(loss: nn.Module) -> bool:
     """Whether `loss` is one call of torch's softmax or sigmoid cross-entropy, with `class_weight` and `loss_weight`."""
     is_stock = type(loss) is losses.CrossEntropyLoss
     return is_stock and not loss.use_mask and loss.reduction == 'mean' and loss.ignore_index is None
+
+
+def positive_weight(train_cfg: ConfigDict) -> float:
+    """Of a positive in the class loss. MMDetection writes -1 for 1."""
+    return train_cfg['pos_weight'] if train_cfg['pos_weight'] > 0 else 1
 
 
 def can_be_masked(loss: nn.Module) -> bool:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .cross_grid_coder import centres_and_sizes
+from ...ops import centres_and_sizes
 
 SIZE_TOLERANCE, CELL_TOLERANCE = 0.1, 0.05  # in pixels, and in cells
 OTHER_PRIORS = "The head's priors are not those of the assigner's prior_generator. Give both one config."
@@ -29,9 +29,8 @@ class PriorGrid:
         slots_by_level = self._num_anchors * self._grid.prod(dim=1)
         self._first_slot = F.pad(slots_by_level.cumsum(0), (1, 0))
         self._prior_at = level.new_full((int(self._first_slot[-1]),), -1)
-        self._prior_at[self._slot(level, anchor, cell[:, 1], cell[:, 0])] = torch.arange(
-            len(level), device=level.device
-        )
+        slots = self._slot(level, anchor, cell[:, 1], cell[:, 0])
+        self._prior_at[slots] = torch.arange(len(priors), device=priors.device)
 
     @property
     def featmap_sizes(self) -> list[tuple[int, int]]:
