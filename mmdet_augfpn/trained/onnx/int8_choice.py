@@ -1,9 +1,12 @@
 """Chooses the nodes of a graph that work in 8 bits."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .scans import rows_of
+
+if TYPE_CHECKING:
+    from onnx import NodeProto
 
 LAYERS = ('Conv', 'Gemm', 'MatMul')
 """These are layers if their weights are constant."""
@@ -19,7 +22,7 @@ Shapes = dict[str, tuple[int, ...]]
 """Of a graph's constants, by name."""
 
 
-def nodes_to_quantise(nodes: Sequence, constants: Shapes) -> list:
+def nodes_to_quantise(nodes: Sequence['NodeProto'], constants: Shapes) -> list['NodeProto']:
     """The hidden layers and what joins them. The stem stays float32, and so do the scores and the boxes."""
     features, bins = _features(nodes, constants) - _stem_outputs(nodes, constants), _pooled_bins(nodes)
     chosen, of_layers, quantised = [], set[str](), set[str]()
@@ -40,7 +43,7 @@ def nodes_to_quantise(nodes: Sequence, constants: Shapes) -> list:
     return chosen
 
 
-def _features(nodes: Sequence, constants: Shapes) -> set[str]:
+def _features(nodes: Sequence['NodeProto'], constants: Shapes) -> set[str]:
     """The names of the tensors that reach a further layer whole. Scores and boxes are taken apart first."""
     features = {rows_of(node) for node in nodes if node.op_type == 'Scan'}
     for node in reversed(nodes):
@@ -49,7 +52,7 @@ def _features(nodes: Sequence, constants: Shapes) -> set[str]:
     return features
 
 
-def _pooled_bins(nodes: Sequence) -> set[str]:
+def _pooled_bins(nodes: Sequence['NodeProto']) -> set[str]:
     """What the Scans give, in any order and shape."""
     bins: set[str] = set()
     for node in nodes:
@@ -58,7 +61,7 @@ def _pooled_bins(nodes: Sequence) -> set[str]:
     return bins
 
 
-def _stem_outputs(nodes: Sequence, constants: Shapes) -> set[str]:
+def _stem_outputs(nodes: Sequence['NodeProto'], constants: Shapes) -> set[str]:
     """The first layers, up to the last narrow one. Those do not average errors out, and gain little speed."""
     stem = [node for node in nodes if node.op_type == 'Conv' and _is_layer(node, constants)][:LONGEST_STEM]
     while stem and constants[stem[-1].input[1]][0] >= WIDE_ENOUGH:
@@ -66,13 +69,13 @@ def _stem_outputs(nodes: Sequence, constants: Shapes) -> set[str]:
     return {conv.output[0] for conv in stem}
 
 
-def _groups(node: Any) -> int:
+def _groups(node: 'NodeProto') -> int:
     return next((attribute.i for attribute in node.attribute if attribute.name == 'group'), 1)
 
 
-def is_depthwise(node: Any, constants: Shapes) -> bool:
+def is_depthwise(node: 'NodeProto', constants: Shapes) -> bool:
     return _groups(node) > 1 and constants[node.input[1]][:2] == (_groups(node), 1)
 
 
-def _is_layer(node: Any, constants: Shapes) -> bool:
+def _is_layer(node: 'NodeProto', constants: Shapes) -> bool:
     return node.op_type in LAYERS and node.input[1] in constants

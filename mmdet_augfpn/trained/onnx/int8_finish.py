@@ -1,11 +1,14 @@
 """Rewrites what ONNX Runtime's quantiser leaves slow."""
 
 from graphlib import TopologicalSorter
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...extras import require
 from .graph import OPSET
 from .scans import inner_nodes, scan_in_bytes
+
+if TYPE_CHECKING:
+    from onnx import GraphProto, ModelProto
 
 _NEAREST = dict(mode=b'nearest', nearest_mode=b'floor', coordinate_transformation_mode=b'asymmetric')
 _UPSAMPLING = """
@@ -33,8 +36,8 @@ upsampling (uint8[N, C, H, W] maps, int64[4] sizes) => (uint8[N, C, Y, X] enlarg
 """
 
 
-def finish(proto: Any) -> None:
-    """Changes the quantiser's `onnx.ModelProto` in place."""
+def finish(proto: 'ModelProto') -> None:
+    """Changes the quantiser's model in place."""
     scan_in_bytes(proto.graph)
     _upsample_by_gathering(proto.graph)
     _take_shapes_of_bytes(proto.graph)
@@ -43,7 +46,7 @@ def finish(proto: Any) -> None:
     proto.opset_import.add(domain='', version=OPSET)
 
 
-def _upsample_by_gathering(graph: Any) -> None:
+def _upsample_by_gathering(graph: 'GraphProto') -> None:
     """On channels-last maps, Resize copies one byte at a time, in one thread. Gather copies whole cells."""
     onnx, dequantisers = require('onnx', 'onnx'), _dequantisers(graph)
     for node in list(graph.node):
@@ -58,12 +61,12 @@ def _upsample_by_gathering(graph: Any) -> None:
             node.CopyFrom(onnx.helper.make_node('DequantizeLinear', [steps.output[0].name, scale, zero], node.output))
 
 
-def _dequantisers(graph: Any) -> dict:
+def _dequantisers(graph: 'GraphProto') -> dict:
     """By the name of the floats that each gives."""
     return {node.output[0]: node for node in graph.node if node.op_type == 'DequantizeLinear'}
 
 
-def _take_shapes_of_bytes(graph: Any) -> None:
+def _take_shapes_of_bytes(graph: 'GraphProto') -> None:
     """Or a whole map would be turned into floats, only to have its shape read."""
     dequantisers = _dequantisers(graph)
     for node in graph.node:
@@ -71,7 +74,7 @@ def _take_shapes_of_bytes(graph: Any) -> None:
             node.input[0] = dequantisers[node.input[0]].input[0]
 
 
-def _keep_needed_nodes_in_order(graph: Any) -> None:
+def _keep_needed_nodes_in_order(graph: 'GraphProto') -> None:
     """ONNX Runtime runs a node that nothing reads, and the quantiser's order overlooks what a Scan's body reads."""
     nodes = list(graph.node)
     makers = {name: number for number, node in enumerate(nodes) for name in node.output}

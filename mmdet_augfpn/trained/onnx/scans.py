@@ -1,8 +1,12 @@
 """The loop over the windows of `windows.py`, in ONNX's own text: in floats, and in 8 bits."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ...extras import require
+
+if TYPE_CHECKING:
+    from onnx import GraphProto, ModelProto, NodeProto
 
 _DOMAIN = 'augfpn'
 PLACEHOLDER = f'{_DOMAIN}::Windows'
@@ -39,7 +43,7 @@ _IN_BYTES = _STEP.format(
 )
 
 
-def fill_in_scans(proto: Any) -> None:
+def fill_in_scans(proto: 'ModelProto') -> None:
     """Puts a standard Scan in the place of each placeholder."""
     for node in proto.graph.node:
         if node.domain == _DOMAIN:
@@ -48,12 +52,12 @@ def fill_in_scans(proto: Any) -> None:
     del proto.opset_import[1:]
 
 
-def rows_of(scan: Any) -> str:
+def rows_of(scan: 'NodeProto') -> str:
     """The name of the table that it pools from."""
     return next(node.input[0] for node in inner_nodes(scan) if node.op_type == 'Gather')
 
 
-def scan_in_bytes(graph: Any) -> None:
+def scan_in_bytes(graph: 'GraphProto') -> None:
     """The quantiser leaves a Scan in floats. Where it has quantised the rows and the bins, this joins the two."""
     quantisers = {node.input[0]: node for node in graph.node if node.op_type == 'QuantizeLinear'}
     for scan in [node for node in graph.node if node.op_type == 'Scan']:
@@ -64,7 +68,7 @@ def scan_in_bytes(graph: Any) -> None:
             graph.node.remove(bins)
 
 
-def _scan(name: str, inputs: list[str], output: str, step: str, **outer: str) -> Any:
+def _scan(name: str, inputs: Sequence[str], output: str, step: str, **outer: str) -> 'NodeProto':
     """`outer` says what the graph around it calls the tensors that `step` reads there."""
     onnx = require('onnx', 'onnx')
     body = onnx.parser.parse_graph(step)
@@ -73,6 +77,6 @@ def _scan(name: str, inputs: list[str], output: str, step: str, **outer: str) ->
     return onnx.helper.make_node('Scan', inputs, [output], name, body=body, num_scan_inputs=len(inputs))
 
 
-def inner_nodes(node: Any) -> list:
+def inner_nodes(node: 'NodeProto') -> list['NodeProto']:
     """Those of its body, if it has one."""
     return [inner for attribute in node.attribute for inner in attribute.g.node]
