@@ -149,6 +149,7 @@ REFUSED = {
     '1.txt, line 2, .* has no class 3; it names 3': row('3 .5 .5 .2 .2'),
     'line 2, .* fractions': row('0 48 32 20 20'),
     'line 2, .* from 0 to 1': row('0 nan .5 .2 .2'),
+    'line 2, .* kpt_shape': row('0 .5 .5 .2 .2 .45 .45 2 .55 .55 2'),
     'line 2, .* 6 numbers': row('0 .5 .5 .2 .2 .9'),
     "'0,5' is not a number": row('0 0,5 0,5 0,2 0,2'),
     'line 2, .*class number': row('-1 .5 .5 .2 .2'),

@@ -12,7 +12,7 @@ from .yolo_yaml import read_yaml
 
 _NAMES_FILE = re.compile(r'(.*/)?(_?classes\.txt|labels\.txt|_darknet\.labels|[^/]*\.names)', re.IGNORECASE)
 _ROW = 'A row is a class number, then x, y of the centre, width and height, or x, y of three or more corners'
-FURTHEST_OUTSIDE = 1.0  # in images: a number further out is in pixels or per cent
+FURTHEST_OUTSIDE = 1.0  # in images: a number that far out is in pixels or per cent, or a keypoint's flag
 
 
 class YoloReader(Reader):
@@ -87,8 +87,8 @@ def _fractions(words: Sequence[str]) -> list[float]:
     values = list(map(_number, words))
     if len(values) < 4 or len(values) % 2:
         raise ValueError(f'it has {len(values) + 1} numbers. {_ROW}')
-    if not all(-FURTHEST_OUTSIDE <= value <= 1 + FURTHEST_OUTSIDE for value in values):
-        raise ValueError("YOLO's numbers are fractions of the image, from 0 to 1")
+    if not all(-FURTHEST_OUTSIDE < value < 1 + FURTHEST_OUTSIDE for value in values):
+        raise ValueError("YOLO's numbers are fractions of the image, from 0 to 1. Keypoints need kpt_shape in the YAML")
     return values
 
 
