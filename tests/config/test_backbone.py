@@ -53,6 +53,8 @@ def test_the_detector_follows(config, name, channels, frozen_stages, norm_eval):
     assert old.model.backbone.type != 'TimmBackbone' and cfg.model.neck.in_channels == channels
     assert (cfg.model.backbone.frozen_stages, cfg.model.backbone.norm_eval) == (frozen_stages, norm_eval)
     pixels = cfg.model.data_preprocessor
+    bare = with_backbone(load_config(old, {'model.data_preprocessor.pad_size_divisor': 1}), f'timm/{name}')
+    assert bare.model.data_preprocessor.pad_size_divisor == 32
     assert pixels.mean == pixels.std == [127.5] * 3 and pixels.bgr_to_rgb
     rules = cfg.optim_wrapper.paramwise_cfg.custom_keys
     assert rules['neck'] == keys['neck'] and 'backbone.layer1' not in rules

@@ -4,6 +4,7 @@ import json
 import shutil
 from functools import cache
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from commands import augfpn, checkpoints, detected, edit_json
@@ -12,6 +13,7 @@ from mmdet_augfpn import use_dataset
 from mmdet_augfpn.cli import train as train_command
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.fitting import fit_recipe, hold_settings, keys_of
+from mmdet_augfpn.config.recipe_rules import epochs
 from mmdet_augfpn.config.walking import value_at
 from mmdet_augfpn.engine import devices, read_checkpoint
 
@@ -125,3 +127,8 @@ def test_float32_is_asked_of_any_config():
     for cfg in recipe(QUICK), devices.with_amp(recipe(QUICK)), load_config(recipe(QUICK), dict(optim_wrapper=on_a_gpu)):
         plain = devices.without_amp(cfg)
         assert plain.optim_wrapper == recipe(QUICK).optim_wrapper and not plain.amp_where_faster
+
+
+@pytest.mark.parametrize('images, expected', [(1, 100), (100, 27), (900, 9), (10**6, 1)])
+def test_epochs_fall_with_the_root_of_the_images(images, expected):
+    assert epochs(Mock(recipe=Mock(epochs_for_100_images=27), data=Mock(objects=range(images)))) == expected

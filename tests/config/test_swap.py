@@ -1,6 +1,7 @@
 from contextlib import nullcontext
 from copy import deepcopy
 from functools import partial
+from pathlib import Path
 
 import pytest
 from helpers import CASCADE, FASTER, MASK, RETINA, batch, build, tiny, tiny_file, total
@@ -132,3 +133,10 @@ def test_the_sweep_blames_the_swap_only_if_the_stock_config_works(breaks, stock_
         main(['sweep', 'atss/atss_r18*'])
     built = '| atss | 1 |  |  |  |' if breaks == 'step' else '| atss |  |  | 1 |  |'
     assert (built if stock_too else '| atss |  |  |  | 1 |') in capsys.readouterr().out
+
+
+def test_a_step_of_a_list_may_gain_a_setting_and_lose_one(here):
+    Path('base.py').write_text('steps = [dict(a=dict(x=1, y=2)), dict(b=1)]')
+    steps = [dict(a=dict(x=1)), dict(b=1, c=3)]
+    write_override(Path('new.py'), 'base.py', Config(dict(steps=steps)), [])
+    assert Config.fromfile('new.py').steps == steps

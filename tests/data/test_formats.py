@@ -111,6 +111,9 @@ SAME = {
     'older labels beside them': lambda root: VOC(VOC(root), labels='old/p{n}.xml', text=lambda *a: voc([], '')),
     'labelImg': varied(LABELIMG, {'train/unlabelled.jpg': 0}),
     'stale filename': varied(LABELIMG, text=lambda scene, image: voc(scene, '1.JPG')),
+    'renamed, in a folder of any name': varied(
+        LABELIMG, labels='boxes/{split}/l{n}.xml', images='shots/{split}/p{n}.jpg'
+    ),
     'renamed label files': varied(LABELIMG, labels='{split}/label{n}.xml'),
     'the filename picks among namesakes': varied(LABELIMG, {'train/0.png': 0}),
     'size 0, decimals and parts': varied(LABELIMG, text=partial(voc, size=(0, 0), number=' {}.0 ', inside=PART)),
@@ -148,6 +151,7 @@ REFUSED = {
     'classes.txt or .*obj.names': varied(FLAT_YOLO, {'obj.names': 'rod\npin\ncap'}),
     '1.txt, line 2, .* has no class 3; it names 3': row('3 .5 .5 .2 .2'),
     'line 2, .* fractions': row('0 48 32 20 20'),
+    'line 2, .* of the image': row('0 2.5 .5 .2 .2'),
     'line 2, .* from 0 to 1': row('0 nan .5 .2 .2'),
     'line 2, .* kpt_shape': row('0 .5 .5 .2 .2 .45 .45 2 .55 .55 2'),
     'line 2, .* 6 numbers': row('0 .5 .5 .2 .2 .9'),

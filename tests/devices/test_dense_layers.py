@@ -7,8 +7,10 @@ import torch
 from devices.families import needs_cuda, relative_errors
 from helpers import FASTER, batch, build, random_boxes, tiny
 from mmdet.registry import MODELS
+from torch.overrides import TorchFunctionMode
 
 from mmdet_augfpn import swap_in_augfpn
+from mmdet_augfpn.ops.autocast import weights_cast_together
 
 pytestmark = [needs_cuda, pytest.mark.usefixtures('full_float32')]
 
@@ -35,3 +37,17 @@ def test_from_images_to_pooled_features_as_stock_layers_on_the_cpu(amp, toleranc
     expected = features_and_gradients(reference.train(), images, rois)
     actual = features_and_gradients(model.cuda(), images, rois, amp)
     assert actual.keys() == expected.keys() and not relative_errors(actual, expected, above=tolerance)
+
+
+def test_convolutions_read_the_weights_that_were_cast_together():
+    class Reads(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func is torch.conv2d:
+                dtypes.extend(parameter.dtype for parameter in args[1:3])
+            return func(*args, **kwargs or {})
+
+    layers = torch.nn.Sequential(torch.nn.Conv2d(2, 2, 1), torch.nn.Conv2d(2, 2, 1)).cuda()
+    x, dtypes = torch.zeros(1, 2, 3, 3).cuda(), []
+    with torch.autocast('cuda'), Reads(), weights_cast_together(layers, x):
+        layers(x)
+    assert dtypes[:4] == [torch.float16] * 4

@@ -223,6 +223,8 @@ def test_does_upgrading_help(gain, answer, fpn_run, shapes, here, monkeypatch):
     main(['compare', str(fpn_run / 'run/tiny.py'), start, '--seeds', '2', '--out', 'out'])
     said = Path('out/results.md').read_text()
     assert answer in said and ('Both ended below' in said) == (gain < 0) and ('has AP 32.0' in said) == bool(gain)
+    before = json.loads(Path('out/results.json').read_text())['tiny']['before']
+    assert f'has AP {before["AP"]:.1f}' in said
     fpn, upgraded = sides[:2]
     assert (fpn.model.neck.type, upgraded.model.neck.type) == ('FastFPN', 'AugFPN')
     assert fpn.load_from == upgraded.load_from == start and fpn.train_cfg == upgraded.train_cfg

@@ -141,3 +141,10 @@ def test_biases_and_autocast():
 def test_objectness_weighs_most_on_the_finest_level_in_any_order():
     assert objectness_balance([32, 16, 8]) == [0.4, 1, 4]
     assert objectness_balance([4, 8, 16, 32, 64]) == [4, 1, 0.25, 0.06, 0.02]
+
+
+def test_a_lone_pair_has_the_whole_share_of_its_level():
+    anchors = dict(DEFAULT_ANCHORS, base_sizes=[[(16, 16)]], strides=[8])
+    head = YOLOv5CrossGridHead(1, 4, anchors, scale_gains=False, train_cfg=dict(assigner=dict(num_cells=1)))
+    losses = head.loss_by_feat([torch.zeros(1, 6, 4, 4)], [objects([[8, 8, 16, 16]])], [])
+    close(losses['loss_bbox'].item(), 0.05 * (1 - 8**2 / 16**2))

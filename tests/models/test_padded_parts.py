@@ -1,5 +1,7 @@
 """The pieces of the padded path, each against the stock code that it restates."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -127,3 +129,15 @@ def test_mask_targets(kind, monkeypatch):
     expected = mask_target([rois[rows, 1:] for rows in of_image], [owners[rows] for rows in of_image], masks, cfg)
     assert len(expected) > 12
     close((task.targets.cpu(), task.rois.cpu()), (expected, rois[positive]))
+
+
+def test_a_batchs_share_of_objects_that_fit_no_anchor_is_logged():
+    samples, maps = batch((0, 0))[1], [torch.zeros(2, 1, 96 // s, 128 // s, device=DEVICE) for s in ANCHORS['strides']]
+    samples[0].gt_instances = objects([[9, 9, 10, 10], [20, 20, 40, 40], [50, 20, 70, 40]])
+    samples[1].gt_instances = objects([[20, 20, 50, 50]])
+    grid, padded = AnchorGrid.of(AnchorGenerator(**ANCHORS), maps), PaddedBatch.of(samples, DEVICE)
+    assigner = YOLOv5CrossGridAssigner(dict(ANCHORS, type='AnchorGenerator'))
+    assigner.unmatched = Mock()
+    assigner.assign_grid(grid, padded, grid.allowed(padded, -1))
+    is_matched, count = assigner.unmatched.log.call_args.args
+    assert (is_matched.tolist(), count) == ([False, True, True, True, False, False], 4)

@@ -84,6 +84,7 @@ def test_level_shares(panels, tmp_path):
 def test_gates_by_size(panels, tmp_path):
     plot_gates_by_size(USE, (4, 8), 20, tmp_path / 'a.png')
     soft, hard = panels
+    assert (soft.get_title(), soft.get_ylabel()) == ('AugFPN: learnt gates of 3 detections', 'mean gate')
     assert np.allclose([line.get_xydata() for line in soft.lines], [[[16, 0.7], [64, 0.1]], [[16, 0.2], [64, 0.9]]])
     outline = hard.collections[1].get_paths()[0].vertices
     assert outline[outline[:, 1] == 1, 0].min() == pytest.approx(40, abs=0.5)

@@ -76,10 +76,10 @@ def test_a_phone_video_is_turned_upright():
 
 def test_odd_sides_lose_no_pixels_and_a_failed_video_is_an_error():
     video = VideoWriter(Path('odd.mp4'), 29.97)
-    video.write(np.zeros((33, 47, 3), np.uint8))
+    video.write(np.zeros((33, 45, 3), np.uint8))
     video.close()
     (frame,), rate = frames_of('odd.mp4')
-    assert frame.shape == (34, 48, 3) and rate == pytest.approx(29.97, abs=0.01)
+    assert frame.shape == (34, 46, 3) and rate == pytest.approx(29.97, abs=0.01)
     video = VideoWriter(Path('wide.mp4'), 25)
     video.write(np.zeros((2, 20_000, 3), np.uint8))
     with pytest.raises(OSError, match='cannot encode'):
