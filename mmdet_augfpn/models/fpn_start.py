@@ -90,13 +90,11 @@ class ExtractorStartsFromFPN(StartsFromFPN):
     """The base of `SoftRoIExtractor`. It also serves that class's `start_as_fpn`."""
 
     def _set_start(self, fusion: str, start_as_fpn: bool) -> None:
-        if start_as_fpn and fusion != 'asf':
-            raise ValueError(f'start_as_fpn sets the gates, and fusion={fusion!r} has none.')
         # Either buffer goes into checkpoints, whose other weights mean nothing without it.
-        if fusion == 'asf':
-            self.register_buffer('size_rule', torch.zeros(()))
-        else:
+        if fusion != 'asf':
             self.register_buffer(f'fused_by_{fusion}', torch.ones(()))
+            return
+        self.register_buffer('size_rule', torch.zeros(()))
         if start_as_fpn:
             self.load_state_dict(_with_size_rule(self.state_dict()))
 

@@ -27,7 +27,6 @@ EXTRACTOR = dict(type='SoftRoIExtractor', roi_layer=LAYER, out_channels=4, featm
         (ASSIGNER, dict(ratio_thr=1), 'ratio_thr'),
         (ASSIGNER, dict(prior_generator=UNEVEN), 'as many anchors'),
         (EXTRACTOR, dict(fusion='mean'), 'fusion must be'),
-        (EXTRACTOR, dict(fusion='max', start_as_fpn=True), 'start_as_fpn'),
         (tiny(RETINA).model, dict(type='ConsistentSupervisionDetector'), 'laterals of an AugFPN'),
     ],
 )

@@ -27,10 +27,11 @@ def test_matches_the_authors_code():
 
 
 @pytest.mark.parametrize('fusion, reduce', [('max', torch.amax), ('sum', torch.sum)])
-def test_baseline_fusions(fusion, reduce):
+@pytest.mark.parametrize('start_as_fpn', [False, True])  # the recipes, and swapped configs, set it
+def test_baseline_fusions(fusion, reduce, start_as_fpn):
     maps, rois = inputs()
     levels = torch.stack([roi_align(m, rois, 7, 1 / s, 0, True) for m, s in zip(maps, STRIDES)])
-    close(SoftRoIExtractor(**settings(0), fusion=fusion)(maps, rois), reduce(levels, 0))
+    close(SoftRoIExtractor(**settings(0), fusion=fusion, start_as_fpn=start_as_fpn)(maps, rois), reduce(levels, 0))
 
 
 @pytest.mark.parametrize('ratio', [0, 2])

@@ -24,7 +24,7 @@ class SoftRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
 
     Args:
         fusion: 'asf' is the paper's; 'max' (as in PANet) and 'sum' are its baselines.
-        start_as_fpn: Start the gates at FPN's one-hot choice by size, instead of near 1/2.
+        start_as_fpn: Start the gates at FPN's one-hot choice by size, instead of near 1/2. Only 'asf' has gates.
         triton: Pool with the Triton kernel.
     """
 
