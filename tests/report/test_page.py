@@ -209,12 +209,12 @@ def test_the_six_worst_images_are_shown_and_none_that_was_not_run(tmp_path, monk
     objects = [(image, place, 0) for image in range(8) for place in range(image + 1)]
     (evaluation,) = scores_of(tmp_path, 'a', objects, [(0, 0, 0, 0.5)]).evaluations
     evaluation.files[7] = None
-    worst = examples.worst_images(evaluation, lambda path: dict(img=np.zeros((15, 30, 3), np.uint8)))
+    worst = examples.worst_images(evaluation, lambda path: dict(img=np.zeros((150, 300, 3), np.uint8)))
     assert [(one.missed, one.false_alarms) for one in worst['miss']] == [(count, 0) for count in range(7, 1, -1)]
     jpeg = np.frombuffer(base64.b64decode(worst['miss'][0].jpeg), np.uint8)
-    assert cv2.imdecode(jpeg, cv2.IMREAD_COLOR).shape == (15, 30, 3)  # the browser enlarges it
+    assert cv2.imdecode(jpeg, cv2.IMREAD_COLOR).shape == (150, 300, 3)  # the browser enlarges it
     assert not worst['alarm'] and (worst['miss'][0].width, worst['miss'][0].height) == (560, 280)
-    assert worst['miss'][0].boxes == [('miss', 'a', [x, 373.3, 1493.3, 1120]) for x in (0, 1866.7)]
+    assert worst['miss'][0].boxes == [('miss', 'a', [x, 37.3, 149.3, 112]) for x in (0, 186.7)]
 
 
 def test_the_axes_have_round_ticks_and_the_threshold_its_mark(tmp_path):

@@ -37,7 +37,7 @@ def test_the_curves_are_those_of_pycocotools(seed, here):
     [
         (400, dict(metric='bbox', classwise=True)),  # mAP counts 100 of a class in an image, and the others 1,000
         (40, dict(metric=['segm', 'proposal'], classwise=True)),
-        (40, dict(proposal_nums=(5, 2, 100), metric_items=['mAP', *RECALLS])),
+        (40, dict(proposal_nums=(100, 1, 5), metric_items=['mAP', *RECALLS])),
         (40, dict(iou_thrs=np.array([0.3, 0.75, 1.0]))),
         (40, dict(format_only=True, outfile_prefix='found')),
     ],
