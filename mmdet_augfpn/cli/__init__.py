@@ -41,5 +41,6 @@ def main(argv: list[str] | None = None) -> None:
             raise
         sys.exit(f'augfpn: {error}')
     except KeyboardInterrupt:
-        print('augfpn: interrupted.', file=sys.stderr)
+        advice = ' To go on from the last checkpoint, repeat the command with --resume.' if 'resume' in args else ''
+        print(f'augfpn: interrupted.{advice}', file=sys.stderr)
         sys.exit(130)

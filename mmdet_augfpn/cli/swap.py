@@ -17,4 +17,4 @@ def run(args: Namespace) -> None:
     cfg, report = swap_with_report(load_config(args.config, args.cfg_options), args.parts)
     cfg.update({key: value for key, value in (args.cfg_options or {}).items() if key in ('work_dir', 'resume')})
     write_override(args.out, args.config, cfg, report.left)
-    print(*report.lines, f'Wrote {args.out}.', sep='\n')
+    print(*report.lines or ['It has these parts already.'], f'Wrote {args.out}.', sep='\n')

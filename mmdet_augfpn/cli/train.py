@@ -10,7 +10,7 @@ from ..config.earlier_recipes import has_earlier_recipe, on_the_recipe_of
 from ..engine import device, train
 from ..engine.ending import ending
 from ..engine.progress import progress_hooks
-from ..engine.starting import starting_checkpoint
+from ..engine.starting import config_of_the_run, starting_checkpoint
 from ..engine.training import Origin
 from .common import add_backbone, add_config, add_run, begin_run, with_chosen_backbone
 from .sizing import add_sizing, keys_set, sized_on_data
@@ -62,9 +62,9 @@ def _folder_of_a_swap(cfg: Config) -> str:
 
 
 def _as_written(args: Namespace, work_dir: str | None) -> Config:
-    if args.config and Path(args.config).is_dir() and not args.data:
-        raise ValueError(f'{args.config} is a folder, and no config. If it has your data, put --data before it.')
-    cfg = load_config(args.config or _default_recipe(args))
+    if args.config and not args.data and _looks_like_data(Path(args.config)):
+        raise ValueError(f'{args.config} is no config. If it is your data, put --data before it.')
+    cfg = load_config(args.config or config_of_the_run(work_dir, args.resume) or _default_recipe(args))
     folder = dict(work_dir=_folder_of_a_swap(cfg)) if args.augfpn else {}
     start = cfg.get('earlier_recipe') and starting_checkpoint(
         cfg, folder | (args.cfg_options or {}), work_dir, args.resume, args.data
@@ -73,6 +73,10 @@ def _as_written(args: Namespace, work_dir: str | None) -> Config:
         print(f'{start.name} was trained under an earlier form of this recipe, which this run keeps.', flush=True)
         cfg = on_the_recipe_of(cfg, start.config)
     return with_chosen_backbone(cfg, args)
+
+
+def _looks_like_data(path: Path) -> bool:
+    return path.is_dir() or (path.suffix in ('.yaml', '.yml') and 'names' in load_config(path))
 
 
 def _default_recipe(args: Namespace) -> str:

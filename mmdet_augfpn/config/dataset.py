@@ -132,14 +132,16 @@ def source_to_follow(cfg: Config) -> dict | None:
 def _as_trained(asked: DataOptions, cfg: Config, root: str | Path) -> DataOptions:
     """With the seeded split that `cfg` was trained with, if `root` is that data, or may be where it has moved.
 
-    The very same folder is also read in the same format, though it may hold others.
+    The very same folder is also read in the same format, though it may hold others, and with the same
+    validation file if that lies outside it.
     """
     if not (source := data_source(cfg)):
         return asked
     before = Path(source['root'])
     is_same = before == data_folder(root)
     if is_same and not (asked.format or asked.yaml or asked.val_ann):
-        asked = replace(asked, format=source.get('format'), yaml=source.get('yaml'))
+        outside = source.get('val_ann') if Path(source.get('val_ann') or '').is_absolute() else None
+        asked = replace(asked, format=source.get('format'), yaml=source.get('yaml'), val_ann=outside)
     if (is_same or not before.exists()) and not asked.held_out:
         asked = replace(asked, held_out=source.get('held_out'))
     return asked

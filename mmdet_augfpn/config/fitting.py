@@ -63,7 +63,7 @@ def fit_recipe(cfg: Config, annotations: str) -> list[str]:
             is_open = keys[0] in _open_keys(cfg, name)
             facts.chosen[name] = value = RULES[name](facts) if is_open else value_at(cfg, keys[0])
             _set(cfg, name, value, is_open)
-            lines.append(f'{name.replace("_", " ")}: {value}{"" if is_open else " (as set)"}')
+            lines.append(_line(name, value) + ('' if is_open else ' (as set)'))
     return lines
 
 
@@ -85,6 +85,17 @@ def with_fit_of(cfg: Config, trained: dict) -> Config:
         if keys_of(cfg)[name][0] in values:
             cfg.fit_to_data.settings[name] = _settings(trained)[name]
     return cfg
+
+
+def differing_settings(cfg: Config, other: Config) -> list[str]:
+    """A line for each fitted setting of `cfg` that has another value in `other`."""
+    keys = {name: keys[0] for name, keys in keys_of(cfg).items() if name in _settings(cfg)}
+    values = {name: (value_at(cfg, key), value_at(other, key)) for name, key in keys.items()}
+    return [_line(name, own) for name, (own, theirs) in values.items() if differing_keys(own, theirs)]
+
+
+def _line(name: str, value: object) -> str:
+    return f'{name.replace("_", " ")}: {value}'
 
 
 def _settings(cfg: Any) -> dict:

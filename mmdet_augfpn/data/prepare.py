@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from textwrap import shorten
 
 import msgspec
 
@@ -137,7 +138,9 @@ def _write(entry: Path, root: Path, labels: dict[str, Labels], options: DataOpti
         sources={split: str(one.source) for split, one in labels.items()},
         contents=contents,
         held_out=splits.held_out,
-        summary='\n  '.join([f'Data with {len(classes)} classes:', *lines]),
+        summary='\n  '.join(
+            [f'Data with {len(classes)} classes: {shorten(", ".join(classes), 300, placeholder=" ...")}', *lines]
+        ),
         format=options.format,
         yaml=str(options.yaml) if options.yaml else None,
     )

@@ -17,11 +17,14 @@ def hold_out(files: Iterable[str], earlier: str | None, source: Path) -> set[str
     ordered = sorted(files)
     if len(ordered) < 2:
         raise ValueError(f'{source} has one image, which cannot be split into train and val.')
-    if earlier:
-        hashes = {earlier[start : start + _DIGITS] for start in range(0, len(earlier), _DIGITS)}
-        if held := {file for file in ordered if _hash(file) in hashes}:
-            return held
+    if held := still_held(ordered, earlier or ''):
+        return held
     return set(random.Random(0).sample(ordered, max(1, round(len(ordered) * VAL_SHARE))))
+
+
+def still_held(files: Iterable[str], earlier: str) -> set[str]:
+    hashes = {earlier[start : start + _DIGITS] for start in range(0, len(earlier), _DIGITS)}
+    return {file for file in files if _hash(file) in hashes}
 
 
 def describe(held: Iterable[str]) -> str:

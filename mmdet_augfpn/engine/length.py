@@ -7,7 +7,9 @@ from mmengine import Config
 from mmengine.dist import get_world_size
 from mmengine.registry import DefaultScope
 
+from ..config import load_config
 from ..config.length import counts_epochs, with_length
+from ..config.walking import sections, type_of
 from .data_checks import check_data_is_there
 from .devices import join_ranks
 from .time_limit import minutes_of
@@ -19,6 +21,10 @@ def with_epochs(cfg: Config, epochs: int) -> Config:
         raise ValueError(f'--epochs must be at least 1, not {epochs}.')
     if minutes_of(cfg):
         raise ValueError('This config trains by the clock, so its length is set with --minutes.')
+    cfg = load_config(cfg)
+    for _, dataset in sections(cfg.get('train_dataloader')):
+        if type_of(dataset) == 'RepeatDataset':  # or an epoch would be several passes
+            dataset['times'] = 1
     return with_length(cfg, epochs if counts_epochs(cfg) else epochs * _steps_an_epoch(cfg))
 
 

@@ -98,7 +98,7 @@ class ResumeHook(Hook):
     def before_train(self, runner: Runner) -> None:
         is_over = runner.epoch >= runner.max_epochs if minutes_of(runner.cfg) else runner.iter >= runner.max_iters
         if is_over:
-            runner.logger.info('This run is at its end. To train on, raise its length in train_cfg.')
+            runner.logger.info('This run is at its end. To train on, raise its length, as with --epochs.')
         elif self.is_laid_out_again:
             for group, fresh in zip(_parameter_groups(runner), self.fresh_groups):
                 group.update(fresh)

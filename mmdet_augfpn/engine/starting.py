@@ -29,6 +29,11 @@ def starting_checkpoint(
     return _read(cfg.get('load_from'))
 
 
+def config_of_the_run(work_dir: str | Path | None, resume: bool | str) -> Path | None:
+    """The config that is stored in the folder which the user has asked to resume."""
+    return RunFolder(Path(work_dir).expanduser(), {}).stored_config if work_dir and resume else None
+
+
 def _read(path: str | Path | None) -> Checkpoint | None:
     with suppress(ValueError):  # the run itself says what is wrong with a file that it needs
         return read_checkpoint(path) if path and os.path.isfile(path) else None

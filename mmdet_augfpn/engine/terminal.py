@@ -33,6 +33,7 @@ _HARMLESS = re.compile(
             'but `self.param_schedulers` is None',
             "'pin_memory' argument is set as true but no accelerator",
             'Advance dataloader',
+            'This DataLoader will create',  # more workers than cores
             'is skipped since its requires_grad=False',  # once for each frozen parameter
             'Detected call of `(lr_)?scheduler.step',  # on resuming, and when a loss scaler skips the first step
         )

@@ -12,7 +12,7 @@ from mmengine.runner import Runner
 
 from ..config import load_config
 from ..config.finding import config_errors
-from ..config.fitting import with_fit_of
+from ..config.fitting import differing_settings, with_fit_of
 from ..config.inference_settings import describe_test_settings
 from ..config.registered import own_types
 from ..config.walking import drop_pretrained_weights, type_of
@@ -98,7 +98,10 @@ def _ready_runner(cfg: Config, place: Place, scale_lr: bool, origin: Origin) -> 
     written = describe_test_settings(origin.as_written)
     choose_lr_scaling(cfg, scale_lr)
     if checkpoint:
-        cfg = with_fit_of(with_the_same_split(cfg, checkpoint), checkpoint.config or {})
+        refitted = with_the_same_split(cfg, checkpoint)
+        cfg = with_fit_of(refitted, checkpoint.config or {})
+        if kept := differing_settings(cfg, refitted):
+            print_log('\n  '.join(['In place of those, the run keeps:', *kept]), 'current')
         refuse_unasked_shortening(checkpoint, cfg, origin.options)
         if not scale_lr:
             keep_lr_scaling(cfg, checkpoint)

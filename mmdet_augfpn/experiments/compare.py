@@ -14,6 +14,7 @@ from ..config.registered import DATA_REGISTRIES, default_argument, registered
 from ..config.walking import innermost_dataset, sections
 from ..engine import Checkpoint, results_folder
 from ..engine.data_checks import annotation_path, check_data_is_there
+from ..engine.time_limit import minutes_of
 from ..files import write_whole
 from ..pictures.curves import plot_curves
 from ..tables import as_text, markdown_table
@@ -36,6 +37,8 @@ def compare(
     """
     configs = {name: _for_a_run(name, cfg) for name, cfg in configs.items()}
     _refuse_different_tests(configs)
+    for name, cfg in configs.items():
+        print(f'{name}: {seeds} runs of {_length_of(cfg)}.')
     print(f'Logs and checkpoints are under {out / "runs"}.')
     keys = {name: run_key(cfg) for name, cfg in configs.items()}
     first, parent = next(iter(configs)), out.absolute() / 'runs'
@@ -53,6 +56,13 @@ def compare(
         write_whole(written.scratch / 'results.md', table)
         plot_curves(runs, written.scratch / 'curves.png')
     return table
+
+
+def _length_of(cfg: Config) -> str:
+    if minutes := minutes_of(cfg):
+        return f'{minutes:g} minutes'
+    loop = cfg.train_cfg
+    return f'{loop.max_epochs} epochs' if loop.get('max_epochs') else f'{loop.get("max_iters")} steps'
 
 
 def _runs(configs: dict[str, Config], folders: dict[tuple[str, int], Path], jobs: int) -> dict[str, list[dict]]:

@@ -10,7 +10,7 @@ from mmengine import Config
 from ..config import PARTS, load_config, write_override
 from ..config.earlier_recipes import on_the_recipe_of
 from ..config.finding import is_ready_made
-from ..config.fitting import BOUND_TO_WEIGHTS, hold_settings
+from ..config.fitting import BOUND_TO_WEIGHTS, hold_settings, with_fit_of
 from ..config.registered import own_types
 from ..config.swap import swap_with_report
 from ..config.swap_report import Report
@@ -62,7 +62,7 @@ def fine_tuning_config(config: str | Path, source: Checkpoint, options: dict | N
 
 def _recipe_around(own: Config, zoo_name: str | Path, checkpoint: Checkpoint) -> Config:
     """The zoo's way to train, on the checkpoint's data and at its input size."""
-    recipe = on_the_recipe_of(load_config(zoo_name), checkpoint.config)
+    recipe = with_fit_of(on_the_recipe_of(load_config(zoo_name), checkpoint.config), checkpoint.config or {})
     recipe.update({key: own[key] for key in ('test_dataloader', 'test_evaluator') if key in own})
     with suppress(NeedsConfig):
         recipe.update(stored_sections(checkpoint, 'train_dataloader', 'val_dataloader', 'val_evaluator'))

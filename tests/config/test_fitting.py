@@ -93,7 +93,8 @@ def test_train_needs_only_a_folder_and_a_run_keeps_its_fit(here, shapes, capsys,
             annotation['bbox'][3] /= 3
 
     edit_json(data / 'train.json', flatten)
-    augfpn('train', '--data', data, '--imgsz', 64, '--epochs', 2, '--resume')
+    augfpn('train', '--epochs', 2, '--resume', '--work-dir', 'work_dirs/mine')
+    assert f'the run keeps:\n  anchor ratios: {ratios}' in capsys.readouterr().out
     assert checkpoints('work_dirs/mine') == ['epoch_1.pth', 'epoch_2.pth']
     stored = read_checkpoint('work_dirs/mine/epoch_2.pth').config
     assert value_at(stored, KEYS['anchor_ratios'][1]) == ratios and value_at(stored, KEYS['input_size'][2]) == (64, 64)

@@ -50,6 +50,10 @@ def test_a_config_that_counts_steps(shapes):
     assert with_batch_size(stock(BY_STEPS), 8).train_cfg.max_iters == 22_500
 
 
+def test_an_epoch_is_one_pass_also_where_the_config_repeats_its_data():
+    assert values(with_epochs(stock('yolo_crossgrid_mobilenetv2'), 2).train_dataloader, 'times') == [1]
+
+
 def test_the_learning_rate_follows_the_batch():
     def rate(name, batch, **how):
         cfg = with_batch_size(stock(name), batch, **how)

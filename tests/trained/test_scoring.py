@@ -10,6 +10,7 @@ from commands import augfpn
 from mmengine.structures import InstanceData
 
 from mmdet_augfpn.data import DataOptions, image_reader, prepare
+from mmdet_augfpn.data.seeded_split import describe
 from mmdet_augfpn.trained.scoring import score_predictor
 
 
@@ -38,6 +39,16 @@ def test_a_checkpoint_is_scored_on_its_validation_file_whatever_that_is_called(f
     torch.save(checkpoint, 'may.pth')
     augfpn('test', 'may.pth', '--data', data)
     assert f'val from {data / "may.json"}' in capsys.readouterr().out
+
+
+def test_a_test_set_without_a_split_is_scored_whole(fpn_run, shapes, here, capsys):
+    data = shutil.copytree(shapes, here / 'data')
+    (data / 'val.json').unlink()
+    (data / 'train.json').rename(data / 'labels.json')
+    augfpn('test', fpn_run / 'run/best.pth', '--data', data)
+    assert 'val: 4 images' in capsys.readouterr().out
+    for held_out, count in (describe(['other.jpg']), 4), (prepare(data, DataOptions()).held_out, 1), (None, 1):
+        assert f'val: {count} images' in prepare(data, DataOptions(scoring_only=True, held_out=held_out)).summary
 
 
 def test_any_predictor_is_scored(shapes, here):

@@ -54,8 +54,10 @@ class LabelmeReader(Reader):
                 notes.append(f'shapes named {name} passed over')
             elif kind in _WITHOUT_AREA or len(shape.points) < _FEWEST_POINTS.get(kind, 0):
                 notes.append('points and lines passed over')
-            elif not name or kind not in _FEWEST_POINTS:
-                raise ValueError(f'{label}: shape {number} has the label {name!r:.40} and the type {kind!r:.40}.')
+            elif not name:
+                raise ValueError(f'{label}: shape {number} has an empty label.')
+            elif kind not in _FEWEST_POINTS:
+                raise ValueError(f'{label}: shape {number} has the unknown type {kind!r:.40}.')
             elif kind == 'rectangle':
                 objects.append(boxed(name, place, *_bounds(shape)))
             elif kind == 'mask':
