@@ -257,7 +257,7 @@ def test_a_run_goes_on_in_its_folder_from_its_latest_checkpoint_whatever_it_star
 
 def test_the_checkpoint_that_a_command_will_start_from(here):
     def start(work_dir=None, resume=False, **options):
-        found = starting_checkpoint(toy(**options), work_dir, resume, None)
+        found = starting_checkpoint(toy(), options, work_dir, resume, None)
         return found and Path(found.name).resolve().relative_to(here).as_posix()
 
     for epochs in (1, 2):
