@@ -61,7 +61,7 @@ def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: 
             'There is nothing to explain: the model has neither a SoftRoIExtractor nor a cross-grid assigner.'
         )
     if extractor is None and all(boxes is None for boxes in images.values()):
-        raise ValueError('Cross-grid assignment works on labelled objects. Pass --data DIR instead of images.')
+        raise ValueError('This model has no gates, and its assigner works on labelled objects. Pass --data DIR.')
 
     make_input, classes, written, uses = InputMaker(model), model.dataset_meta['classes'], [], []
     names = {tag: picture_names(list(images), out, f'{tag}.png') for tag in ('levels', 'cells')}

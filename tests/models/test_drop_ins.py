@@ -16,11 +16,13 @@ from mmengine.runner.activation_checkpointing import turn_on_activation_checkpoi
 from torch import nn
 from torch.nn.modules import module as all_modules
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
 from torchvision.ops import roi_align
 
 from mmdet_augfpn import swap_in_augfpn
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.models.fast.features import channels_last_features
+from mmdet_augfpn.models.layers import AdaptiveSpatialFusion
 
 RESNET = dict(type='ResNet', depth=18, base_channels=8)
 MOBILENET = dict(type='MobileNetV2', widen_factor=0.25, norm_eval=True)
@@ -329,3 +331,11 @@ def test_a_hook_that_writes_through_data_changes_what_the_next_module_sees():
         model.backbone.register_forward_hook(blank)
     images = batch()[0]
     close(fast.extract_feat(images), stock.extract_feat(images))
+
+
+@pytest.mark.skipif(torch.__version__ < '2.4', reason='Earlier counters set no hooks, and cannot be noticed.')
+def test_a_flop_counter_sees_the_layers_of_the_gates():
+    maps = torch.rand(2, 5, 5, 3, 8).permute(0, 3, 4, 1, 2)  # channels-last, as pooling gives them
+    with FlopCounterMode(display=False) as counter:
+        AdaptiveSpatialFusion(8, 3).gates(maps)
+    assert counter.get_total_flops() == 2 * (2 * 5 * 5) * (3 * 8 * 8 + 8 * 3 * 9)

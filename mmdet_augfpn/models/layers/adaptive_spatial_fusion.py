@@ -1,9 +1,12 @@
 """Adaptive Spatial Fusion (ASF), which Residual Feature Augmentation and Soft RoI Selection share."""
 
+from contextlib import nullcontext
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...ops import blend, faster_convolutions
+from ..shortcuts import may_take_shortcuts
 
 
 class AdaptiveSpatialFusion(nn.Module):
@@ -31,7 +34,7 @@ class AdaptiveSpatialFusion(nn.Module):
 
     def gates_of_concatenated(self, concatenated: Tensor) -> Tensor:
         """The same from (N, n * C, H, W)."""
-        with faster_convolutions(concatenated):
+        with faster_convolutions(concatenated) if may_take_shortcuts(self) else nullcontext():
             return self.conv3x3(F.relu(self.conv1x1(concatenated), inplace=True)).sigmoid()
 
     def forward(self, maps: Tensor, gate_shift: Tensor | None = None) -> Tensor:
