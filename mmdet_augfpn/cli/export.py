@@ -5,7 +5,6 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ..data.formats import data_folder
 from ..engine import Checkpoint
 from ..report import figures_line
 from ..trained import export
@@ -47,7 +46,7 @@ def run(args: Namespace) -> None:
 
 def _quantise(cfg: Config, checkpoint: Checkpoint, args: Namespace) -> None:
     trained, named = checkpoint.data_source, data_options(args)
-    is_as_trained = not args.data or (not named and str(data_folder(args.data)) == trained.get('root'))
+    is_as_trained = not args.data or (not named and str(Path(args.data).resolve()) == trained.get('root'))
     source = (trained if is_as_trained else dict(root=args.data)) | named
     if 'root' not in source:
         raise ValueError('--int8 needs --data DIR: it calibrates on the training images, and scores on the others.')
