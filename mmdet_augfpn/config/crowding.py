@@ -22,7 +22,7 @@ def make_room(cfg: Config, most_objects: int, keep_model: bool) -> list[str]:
     detections = 100 * math.ceil(1.5 * most_objects / 100)
     parts = list(sections(cfg.model, 'model')) + list(sections(cfg.get('tta_model'), 'tta_model'))
     changes = []
-    fits_its_proposals = 'fit_to_data' in cfg  # such a recipe trains on crops, and not on the fullest image
+    fits_its_proposals = bool(cfg.get('fit_to_data'))  # such a recipe trains on crops, and not on the fullest image
 
     def at_least(path: str, section: dict, key: str, count: int) -> None:
         if 0 < (section.get(key) or 0) < count:  # -1 and None are no cap

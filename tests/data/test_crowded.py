@@ -97,3 +97,6 @@ def test_a_recipe_that_trains_on_crops_makes_room_only_for_testing():
     cfg = load_config('faster_rcnn_fpn_mobilenetv2_quick')
     make_room(cfg, 300, keep_model=False)
     assert (cfg.model.train_cfg.rpn_proposal.max_per_img, cfg.model.test_cfg.rpn.max_per_img) == (100, 1000)
+    cfg.fit_to_data = None
+    make_room(cfg, 300, keep_model=False)
+    assert cfg.model.train_cfg.rpn_proposal.max_per_img == 1000
