@@ -134,19 +134,26 @@ def data_options(args: Namespace) -> dict:
     return {key: value for key in ('train_ann', 'val_ann', 'format', 'classes') if (value := vars(args).get(key))}
 
 
+def with_named_options(source: dict, args: Namespace, **options: Any) -> dict:
+    """The arguments of `use_dataset`: those of `source`, then the `options`, then `data_options`."""
+    named, outdated = data_options(args), set[str]()
+    if 'format' in named and named['format'] != source.get('format', 'coco'):
+        outdated |= {'train_ann', 'val_ann', 'yaml'}
+    if 'classes' in named:
+        outdated.add('model_classes')
+    return {key: value for key, value in source.items() if key not in outdated} | options | named
+
+
 def with_data(cfg: Config, args: Namespace, **options: Any) -> Config:
     """`cfg` on the data of --data, or on the data that it came from, as that is today."""
     source = dict(root=args.data) if args.data else source_to_follow(cfg)
-    named = data_options(args)
     if source is None:
-        if named:
+        if data_options(args):
             raise ValueError(
                 '--train-ann, --val-ann, --format and --classes go with --data DIR, which says where the images are.'
             )
         return cfg
-    if 'format' in named and named['format'] != source.get('format', 'coco'):  # its files are those of another
-        source = {key: value for key, value in source.items() if key not in ('train_ann', 'val_ann', 'yaml')}
-    if 'classes' in named:  # they replace those of a stored config
-        source.pop('model_classes', None)
     limits = {key: value for key, value in (args.cfg_options or {}).items() if re.search('test_cfg|rpn_proposal', key)}
-    return load_config(use_dataset(cfg, **source | options | named), limits)  # the user's, even on crowded images
+    return load_config(
+        use_dataset(cfg, **with_named_options(source, args, **options)), limits
+    )  # the user's, even on crowded images

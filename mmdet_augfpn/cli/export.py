@@ -9,7 +9,7 @@ from ..engine import Checkpoint
 from ..report import figures_line
 from ..trained import export
 from ..trained.onnx import export_int8, export_onnx, is_onnx_name
-from .common import add_checkpoint, add_data, data_options, open_checkpoint
+from .common import add_checkpoint, add_data, data_options, open_checkpoint, with_named_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,9 +45,7 @@ def run(args: Namespace) -> None:
 
 
 def _quantise(cfg: Config, checkpoint: Checkpoint, args: Namespace) -> None:
-    trained, named = checkpoint.data_source, data_options(args)
-    is_as_trained = not args.data or (not named and str(Path(args.data).resolve()) == trained.get('root'))
-    source = (trained if is_as_trained else dict(root=args.data)) | named
+    source = with_named_options(dict(root=args.data) if args.data else checkpoint.data_source, args)
     if 'root' not in source:
         raise ValueError('--int8 needs --data DIR: it calibrates on the training images, and scores on the others.')
     scores = export_int8(cfg, checkpoint, args.out, source.pop('root'), source)

@@ -7,9 +7,8 @@ from typing import Any
 
 from mmengine import Config, ConfigDict, print_log
 
-from ..data import DataOptions, Prepared, prepare
+from ..data import DataOptions, Prepared, TrainedOn, prepare
 from ..data.cache import is_cached
-from ..data.formats import data_folder
 from ..data.image_reader import loading_step
 from ..data.stored import is_released_copy, refuse_missing_folder, released_source, stored_source
 from .crowding import make_room
@@ -42,8 +41,8 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = F
         raise ValueError(f'The config has no {splits[0]}_dataloader to point at the data.')
     refuse_semantic_maps(loaders)
     loading = {split: loading_step(innermost_dataset(loader).get('pipeline')) for split, loader in loaders.items()}
-    if asked.scoring_only:
-        asked = _as_trained(asked, cfg, root)
+    if asked.scoring_only and not asked.trained_on and (before := data_source(cfg)):
+        asked = replace(asked, trained_on=TrainedOn.of(before), held_out=asked.held_out or before.get('held_out'))
     data = prepare(root, asked, loading[next(iter(loaders))])
     print_log(data.summary, 'current')
     root, asked = data.root, replace(asked, format=data.format, yaml=data.yaml)
@@ -127,24 +126,6 @@ def source_to_follow(cfg: Config) -> dict | None:
         if is_filtered or not is_alike or dataset.get('data_prefix', {}).get('img') != source['root']:
             return None
     return source | dict(model_classes=classes)
-
-
-def _as_trained(asked: DataOptions, cfg: Config, root: str | Path) -> DataOptions:
-    """With the seeded split that `cfg` was trained with, if `root` is that data, or may be where it has moved.
-
-    The very same folder is also read in the same format, though it may hold others, and with the same
-    validation file if that lies outside it.
-    """
-    if not (source := data_source(cfg)):
-        return asked
-    before = Path(source['root'])
-    is_same = before == data_folder(root)
-    if is_same and not (asked.format or asked.yaml or asked.val_ann):
-        outside = source.get('val_ann') if Path(source.get('val_ann') or '').is_absolute() else None
-        asked = replace(asked, format=source.get('format'), yaml=source.get('yaml'), val_ann=outside)
-    if (is_same or not before.exists()) and not asked.held_out:
-        asked = replace(asked, held_out=source.get('held_out'))
-    return asked
 
 
 def _set_dataset(cfg: Config, loader: ConfigDict, file: str | None, data: Prepared, source: dict) -> None:

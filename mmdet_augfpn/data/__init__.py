@@ -8,6 +8,7 @@ from .object_crop import ObjectCrop
 from .options import DataOptions
 from .prepare import Prepared, prepare
 from .rare_class_sampler import RareClassSampler
+from .trained_on import TrainedOn
 
 __all__ = [
     'DataOptions',
@@ -16,6 +17,7 @@ __all__ = [
     'Prepared',
     'RareClassSampler',
     'SourceIdCocoMetric',
+    'TrainedOn',
     'image_reader',
     'is_image_name',
     'list_files',

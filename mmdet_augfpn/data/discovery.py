@@ -44,17 +44,9 @@ def find_annotations(root: Path, files: list[str], options: DataOptions) -> tupl
         if not (val_is_enough and val_names):
             train = named_source(root, options.train_ann) or _only(root, found['train'] or found[None])
         val = val or _only(root, val_names)
-    if not val and (earlier := earlier_validation(root, files, options)) and is_coco_file(earlier):
-        val = earlier
     if options.holdout and val and not train:
         raise ValueError(f'{root} has no training file to hold images out of. {FLAGS}')
     return train, None if options.holdout else val
-
-
-def earlier_validation(root: Path, files: list[str], options: DataOptions) -> Path | None:
-    """`options.earlier_val`, if it is one of the `files` or of their folders."""
-    name = options.earlier_val
-    return root / name if name and any(f'{file}/'.startswith(f'{name}/') for file in files) else None
 
 
 def is_coco_file(source: Path) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .trained_on import TrainedOn
+
 
 @dataclass(frozen=True)
 class DataOptions:
@@ -19,8 +21,8 @@ class DataOptions:
         holdout: Validate on a seeded fifth of the training file, and leave the validation file alone.
         held_out: The images that such a split held out before, as `Prepared` gave them. They stay the
             validation set, so that adding images never moves one that was trained on into it.
-        earlier_val: The `val_ann` of a model's training. It serves where the folder has it and shows no validation
-            set, since a seeded split would hold images that were trained on.
+        trained_on: The data of the model that is to be scored. Where the folder has that format and those files,
+            they are read, since others may split the images in another way.
         min_boxes: Score only the classes that have this many training boxes.
         need_images: False reads the annotations alone.
         scoring_only: Read and check only the validation images and their annotations.
@@ -37,7 +39,7 @@ class DataOptions:
     model_classes: Sequence[str] | None = None
     format: str | None = None
     yaml: str | Path | None = None
-    earlier_val: str | None = None
+    trained_on: TrainedOn | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.classes, str):  # one name, and not its letters

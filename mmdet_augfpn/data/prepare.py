@@ -14,6 +14,7 @@ from textwrap import shorten
 import msgspec
 
 from ..files import write_whole
+from .as_trained import as_trained, refuse_to_score_trained_images
 from .cache import cache_entry, digest, stamp
 from .classes import with_classes
 from .formats import data_folder, read_labels
@@ -72,7 +73,10 @@ def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_L
     if (given := Path(folder).expanduser()).is_file():
         options = replace(options, yaml=given.absolute())
     with _without_garbage_collection():
-        reading = read_labels(root, list_files(root, FOLDER_ALIASES), options)
+        files = list_files(root, FOLDER_ALIASES)
+        reading = read_labels(root, files, as_trained(root, files, options))
+        if 'val' not in reading.labels:
+            refuse_to_score_trained_images(root, options)
         labels, options = reading.labels, replace(options, format=reading.format, yaml=reading.yaml)
         first = next(iter(labels.values()))
         options = with_classes(replace(options, train_ann=None, val_ann=None), first.coco, first.source)

@@ -86,7 +86,8 @@ def make_splits(labels: dict[str, Labels], options: DataOptions, loading: Mappin
 
 def _is_new_to_the_model(files: set[str], options: DataOptions) -> bool:
     """Whether a folder without a split is a test set: the model is known to have been validated on other images."""
-    if options.holdout or not (options.earlier_val or options.held_out):
+    had_validation_set = options.trained_on and options.trained_on.val_ann
+    if options.holdout or not (had_validation_set or options.held_out):
         return False
     return not still_held(files, options.held_out or '')
 

@@ -26,6 +26,7 @@ from mmengine.runner import CheckpointLoader
 from ..compat.safe_loading import load_safely
 from ..config.dataset import data_source
 from ..config.text import parse_config_text
+from ..data import TrainedOn
 from ..files import write_whole
 
 FORMAT = 2
@@ -82,13 +83,8 @@ class Checkpoint:
     @property
     def data_options(self) -> dict:
         """For `use_dataset`: the labels that the model knows, and the validation images that it has never seen."""
-        source = self.data_source
-        return dict(
-            model_classes=self.classes,
-            classes=source.get('classes'),
-            held_out=source.get('held_out'),
-            earlier_val=source.get('val_ann'),
-        )
+        as_trained = TrainedOn.of(self.data_source).as_options() if self.data_source else {}
+        return dict(as_trained, model_classes=self.classes)
 
 
 def read_checkpoint(source: str | Path) -> Checkpoint:

@@ -419,15 +419,6 @@ def test_labelled_images_that_no_list_names_are_counted(tmp_path):
     assert '1 labelled images are in neither split, such as JPEGImages/new' in prepare(tmp_path, DataOptions()).summary
 
 
-@pytest.mark.parametrize('data, val', [(export, 'val.json'), (LABELME, 'val')])
-def test_the_validation_set_of_the_training_comes_before_a_seeded_split(data, val, tmp_path):
-    named = (data(tmp_path) / val).rename(tmp_path / val.replace('val', 'may'))
-    assert read(tmp_path, earlier_val=named.name, scoring_only=True, model_classes=CLASSES) == dict(val=CLEAN['val'])
-    assert read(tmp_path, earlier_val=named.name) == CLEAN
-    for absent in 'ma', str(named):
-        assert len(read(tmp_path, train_ann=val.replace('val', 'train'), earlier_val=absent)['val']) == 1
-
-
 def test_result_files_name_the_classes_also_those_that_the_split_lacks(tmp_path):
     cfg = use_dataset(BASE, LABELIMG(tmp_path / 'data', {'val/0.xml': voc(SCENES[4][1:], '')}))
     perfect_score(cfg, outfile_prefix=str(tmp_path / 'found'))

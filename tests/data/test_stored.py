@@ -150,7 +150,7 @@ def test_added_images_never_move_a_trained_one_into_a_seeded_split(added, data):
     for again in (cfg, use_dataset(cfg, **data_source(cfg)), use_dataset(cfg, data, scoring_only=True)):
         assert list(loaded(again, 'test')) == [2]
     elsewhere = use_dataset(cfg, shutil.copytree(data, data.with_name('other')), scoring_only=True)
-    assert data_source(elsewhere)['held_out'] == data_source(use_dataset(BASE, data))['held_out']
+    assert data_source(elsewhere)['held_out'] == data_source(cfg)['held_out']
     moved = use_dataset(cfg, data.rename(data.with_name('moved')), scoring_only=True)
     assert data_source(moved)['held_out'] == data_source(cfg)['held_out']
 

@@ -12,10 +12,12 @@ import pytest
 import torch
 from commands import augfpn, detected
 from helpers import CASCADE, FASTER, MASK, RETINA, ROOT, build, close, python, tiny
+from label_files import put, voc
 from mmdet.apis import inference_detector
 from mmdet.models.roi_heads.mask_heads.fcn_mask_head import _do_paste_mask
 from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
+from PIL import Image
 
 from mmdet_augfpn.config import load_config, swap_in_augfpn
 from mmdet_augfpn.config.walking import pipeline_of
@@ -262,7 +264,20 @@ def test_metadata_of_another_form_is_refused(key, value, onnx_file):
         load_predictor('edited.onnx')
 
 
-@pytest.mark.parametrize('val, kept', [('may', dict(earlier_val='may')), (str(ROOT), {})])
-def test_the_metadata_names_the_validation_set_only_inside_the_data(val, kept, onnx_file):
+@pytest.mark.parametrize('val, kept', [('may', 'may'), (str(ROOT), '..')])
+def test_the_metadata_names_paths_only_inside_the_data(val, kept, onnx_file):
     metadata = metadata_of(load_predictor(onnx_file), dict(root=str(ROOT), val_ann=val, classes=('disc',)))
-    assert json.loads(metadata['augfpn'])['data'] == dict(classes=['disc'], **kept)
+    assert json.loads(metadata['augfpn'])['data'] == dict(classes=['disc'], earlier_val=kept)
+
+
+def test_it_is_scored_on_the_labels_that_it_was_trained_on(onnx_file, shapes, capsys):
+    data, proto = shutil.copytree(shapes, 'both'), onnx.load(onnx_file)
+    for split, image in dict(train='val_0', val='train_0').items():
+        picture = next(shapes.glob(f'images/{image}*'))
+        put(data, f'voc/{split}/a.xml', voc([('disc', 1, 1, 9, 9)], '', Image.open(picture).size))
+        shutil.copy(picture, Path(data, 'voc', split, 'a').with_suffix(picture.suffix))
+    source = dict(root='/gone', format='voc', train_ann='voc/train', val_ann='voc/val')
+    onnx.helper.set_model_props(proto, metadata_of(load_predictor(onnx_file), source))
+    onnx.save(proto, 'voc.onnx')
+    augfpn('test', 'voc.onnx', '--data', data)
+    assert 'val: 1 images in voc/val/' in capsys.readouterr().out

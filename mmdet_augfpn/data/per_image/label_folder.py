@@ -12,7 +12,7 @@ from tqdm import tqdm
 from ...files import write_whole
 from ..cache import cache_entry, digest, stamp
 from ..classes import plain_name
-from ..discovery import FLAGS, earlier_validation, is_coco_file, named_source, the_only
+from ..discovery import FLAGS, is_coco_file, named_source, the_only
 from ..image_finder import KnownImages
 from ..image_reader import upright_size
 from ..options import DataOptions
@@ -62,7 +62,7 @@ class LabelFolder:
         candidates = self.layout.validation_sources()
         if options.train_ann:  # unless it is one file for both
             candidates = [one for one in candidates if is_yaml_name(one) or one != root / options.train_ann]
-        val = the_only(root, candidates) or earlier_validation(root, self.files, options)
+        val = the_only(root, candidates)
         if not val and self.yaml:
             absent = read_yaml(self.yaml).splits.get('val', ())
             self.remarks += [f'{self.yaml.name} names {entry}, which is not there or has no labels' for entry in absent]

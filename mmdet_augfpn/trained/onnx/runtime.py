@@ -7,7 +7,6 @@ Each value there is JSON:
 """
 
 import json
-import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +17,7 @@ import numpy as np
 import torch
 from mmengine.structures import InstanceData
 
-from ...data import Prepared
+from ...data import Prepared, TrainedOn
 from ...data.image_reader import STOCK_LOADING, image_reader
 from ...extras import require
 from ...pictures.pixels import viewable
@@ -32,18 +31,10 @@ class _Loading(msgspec.Struct, omit_defaults=True):
     imdecode_backend: str | None = None
 
 
-class _Data(msgspec.Struct, omit_defaults=True):
-    """Fields of `DataOptions`."""
-
-    classes: tuple[str, ...] | None = None
-    held_out: str | None = None
-    earlier_val: str | None = None
-
-
 class _Ours(msgspec.Struct):
     format: int
     loading: _Loading = msgspec.field(default_factory=_Loading)
-    data: _Data = msgspec.field(default_factory=_Data)
+    data: TrainedOn = TrainedOn()
 
 
 def is_onnx_name(name: str | Path) -> bool:
@@ -52,8 +43,7 @@ def is_onnx_name(name: str | Path) -> bool:
 
 def metadata_of(predictor: Predictor, data_source: Mapping) -> dict[str, str]:
     """It does not say where the data is: the file is made to be given away."""
-    val = data_source.get('val_ann')
-    data = msgspec.convert(dict(data_source, earlier_val=val if val and not os.path.isabs(val) else None), _Data)
+    data = TrainedOn.of(data_source).without_places()
     ours = _Ours(FORMAT, msgspec.convert(dict(predictor.loading), _Loading), data)
     values = dict(classes=predictor.classes, min_score=predictor.min_score, augfpn=msgspec.to_builtins(ours))
     return {key: json.dumps(value) for key, value in values.items()}
@@ -80,7 +70,7 @@ class OnnxPredictor(Predictor):
         if ours.format != FORMAT:
             raise ValueError(f'{path} has format {ours.format}, and this release reads {FORMAT}. Update mmdet-augfpn.')
         super().__init__(classes, min_score, STOCK_LOADING | msgspec.to_builtins(ours.loading))
-        self.as_trained: dict[str, Any] = msgspec.to_builtins(ours.data) | dict(model_classes=self.classes)
+        self.as_trained: dict[str, Any] = dict(ours.data.without_places().as_options(), model_classes=self.classes)
         self._read = image_reader([self.loading])
 
     def scores_masks(self, data: Prepared) -> bool:

@@ -1,0 +1,47 @@
+"""What a model remembers of its data, so that it is never scored on images that it was trained on."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+OUTSIDE = '..'
+"""Stands for a path outside the data's folder, where that path is not to be told."""
+
+
+class TrainedOn(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`root` and the `DataOptions` of a training. Paths inside `root` are relative to it. ONNX files store this."""
+
+    root: str | None = None
+    format: str | None = None
+    yaml: str | None = None
+    train_ann: str | None = None
+    val_ann: str | None = msgspec.field(default=None, name='earlier_val')
+    classes: tuple[str, ...] | None = None
+    held_out: str | None = None
+
+    @classmethod
+    def of(cls, source: Mapping) -> 'TrainedOn':
+        """From the `source` of a stored config."""
+        return msgspec.convert(dict(source, earlier_val=source.get('val_ann')), cls)
+
+    def as_options(self) -> dict:
+        """The `DataOptions` that give the model's labels, and the validation images that it has never seen."""
+        return dict(classes=self.classes, held_out=self.held_out, trained_on=self)
+
+    def without_places(self) -> 'TrainedOn':
+        """It says nothing of the machine that the data was on."""
+        paths = dict(yaml=self.yaml, train_ann=self.train_ann, val_ann=self.val_ann)
+        hidden = {name: OUTSIDE for name, path in paths.items() if is_outside(path)}
+        return msgspec.structs.replace(self, root=None, **hidden)
+
+    def find(self, root: Path, path: str | None) -> Path | None:
+        """One of its paths, if the folder `root` has that too. What lies outside belongs to the very same folder."""
+        if path is None or (is_outside(path) and str(root) != self.root):
+            return None
+        return root / path if (root / path).exists() else None
+
+
+def is_outside(path: str | None) -> bool:
+    return path == OUTSIDE or os.path.isabs(path or '')
