@@ -17,14 +17,14 @@ class TrainedOn(msgspec.Struct, frozen=True, omit_defaults=True):
     format: str | None = None
     yaml: str | None = None
     train_ann: str | None = None
-    val_ann: str | None = msgspec.field(default=None, name='earlier_val')
+    val_ann: str | None = None
     classes: tuple[str, ...] | None = None
     held_out: str | None = None
 
     @classmethod
     def of(cls, source: Mapping) -> 'TrainedOn':
         """From the `source` of a stored config."""
-        return msgspec.convert(dict(source, earlier_val=source.get('val_ann')), cls)
+        return msgspec.convert(dict(source), cls)
 
     def as_options(self) -> dict:
         """The `DataOptions` that give the model's labels, and the validation images that it has never seen."""

@@ -267,7 +267,7 @@ def test_metadata_of_another_form_is_refused(key, value, onnx_file):
 @pytest.mark.parametrize('val, kept', [('may', 'may'), (str(ROOT), '..')])
 def test_the_metadata_names_paths_only_inside_the_data(val, kept, onnx_file):
     metadata = metadata_of(load_predictor(onnx_file), dict(root=str(ROOT), val_ann=val, classes=('disc',)))
-    assert json.loads(metadata['augfpn'])['data'] == dict(classes=['disc'], earlier_val=kept)
+    assert json.loads(metadata['augfpn'])['data'] == dict(classes=['disc'], val_ann=kept)
 
 
 def test_it_is_scored_on_the_labels_that_it_was_trained_on(onnx_file, shapes, capsys):
