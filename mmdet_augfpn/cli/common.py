@@ -154,6 +154,5 @@ def with_data(cfg: Config, args: Namespace, **options: Any) -> Config:
             )
         return cfg
     limits = {key: value for key, value in (args.cfg_options or {}).items() if re.search('test_cfg|rpn_proposal', key)}
-    return load_config(
-        use_dataset(cfg, **with_named_options(source, args, **options)), limits
-    )  # the user's, even on crowded images
+    on_data = use_dataset(cfg, **with_named_options(source, args, **options))
+    return load_config(on_data, limits)  # the user's, even on crowded images

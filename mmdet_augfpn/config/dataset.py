@@ -42,7 +42,7 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = F
     refuse_semantic_maps(loaders)
     loading = {split: loading_step(innermost_dataset(loader).get('pipeline')) for split, loader in loaders.items()}
     if asked.scoring_only and not asked.trained_on and (before := data_source(cfg)):
-        asked = replace(asked, trained_on=TrainedOn.of(before), held_out=asked.held_out or before.get('held_out'))
+        asked = DataOptions(**TrainedOn.of(before).as_options() | options)
     data = prepare(root, asked, loading[next(iter(loaders))])
     print_log(data.summary, 'current')
     root, asked = data.root, replace(asked, format=data.format, yaml=data.yaml)

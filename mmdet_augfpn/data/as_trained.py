@@ -6,33 +6,41 @@ from pathlib import Path
 from .discovery import named_source
 from .options import DataOptions
 from .per_image.label_folder import formats_in
-from .trained_on import is_outside
+from .per_image.yolo_yaml import is_yaml_name
+from .trained_on import TrainedOn, is_outside
 
 
 def as_trained(root: Path, files: list[str], options: DataOptions) -> DataOptions:
-    """With the format and the files of `options.trained_on`, as far as the folder has them. The user's word wins."""
+    """With the format and the splits of `options.trained_on`, as far as the folder has them. The user's word wins."""
     before = options.trained_on
-    if before is None or options.val_ann or options.format not in (None, before.format or 'coco'):
+    if before is None or _asks_for_other_labels(root, options, before):
         return options
     if before.format and before.format not in formats_in(root, files):
         return options
-    yaml = before.find(root, before.yaml)
-    if options.yaml and named_source(root, options.yaml) != named_source(root, yaml):
+    options = replace(options, format=options.format or before.format, yaml=before.find(root, before.yaml))
+
+    train, val = before.find(root, before.train_ann), before.find(root, before.val_ann)
+    has_both = train is not None and (val is not None or before.val_ann is None)
+    if not has_both or named_source(root, options.train_ann) not in (None, named_source(root, train)):
         return options
-    return replace(
-        options,
-        format=options.format or before.format,
-        yaml=yaml,
-        train_ann=options.train_ann or before.find(root, before.train_ann),
-        val_ann=before.find(root, before.val_ann),
-    )
+    train, val = (None if path == options.yaml else path for path in (train, val))  # a YAML is asked in any case
+    return replace(options, train_ann=train, val_ann=options.val_ann or val)
 
 
-def refuse_to_score_trained_images(root: Path, options: DataOptions) -> None:
-    """For a folder that shows no validation set. It may be the training data, whose validation set lay outside."""
+def _asks_for_other_labels(root: Path, options: DataOptions, before: TrainedOn) -> bool:
+    yamls = [name for name in (options.yaml, options.train_ann, options.val_ann) if name and is_yaml_name(name)]
+    own_yaml = named_source(root, before.find(root, before.yaml))
+    is_other_yaml = any(named_source(root, name) != own_yaml for name in yamls)
+    return is_other_yaml or options.format not in (None, before.format or 'coco')
+
+
+def refuse_to_score_trained_images(root: Path, only_source: Path, options: DataOptions) -> None:
+    """For a folder without a split. If the model had a validation set, this may be the rest of its data."""
     before = options.trained_on
-    if before and not options.holdout and is_outside(before.val_ann) and before.find(root, before.train_ann):
+    if before is None or before.val_ann is None or options.holdout or options.train_ann:
+        return
+    if is_outside(before.train_ann) or before.find(root, before.train_ann) == only_source:
         raise ValueError(
-            f'{root} has no validation set, and may be what the model was trained on: it was validated on a file '
-            'outside its data. Name the annotations to score on with --val-ann (in Python, val_ann).'
+            f'{root} has no validation set, and {only_source} may be what the model was trained on. '
+            'Name the annotations to score on with --val-ann (in Python, val_ann).'
         )

@@ -76,7 +76,7 @@ def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_L
         files = list_files(root, FOLDER_ALIASES)
         reading = read_labels(root, files, as_trained(root, files, options))
         if 'val' not in reading.labels:
-            refuse_to_score_trained_images(root, options)
+            refuse_to_score_trained_images(root, reading.labels['train'].source, options)
         labels, options = reading.labels, replace(options, format=reading.format, yaml=reading.yaml)
         first = next(iter(labels.values()))
         options = with_classes(replace(options, train_ann=None, val_ann=None), first.coco, first.source)

@@ -12,7 +12,7 @@ from .image_check import Loaded, check_images
 from .image_finder import ImageFinder, KnownImages, former_paths
 from .options import DataOptions
 from .records import Coco
-from .seeded_split import describe, hold_out, still_held
+from .seeded_split import NONE_HELD, describe, hold_out, is_test_set
 
 
 @dataclass
@@ -43,9 +43,9 @@ def make_splits(labels: dict[str, Labels], options: DataOptions, loading: Mappin
     for split, one in labels.items():
         missing = _locate(one, may_be_missing=held_out_only) if options.need_images else {}
         files = {image.file_name for image in one.coco.images}
-        if held_out_only and _is_new_to_the_model(files, options):
+        if held_out_only and not options.holdout and is_test_set(files, options.held_out):
             split, holds_out, held_out_only = 'val', False, False
-            splits.lines = [f'val from {one.source}: all of it, as it has no split']
+            splits.lines, splits.held_out = [f'val from {one.source}: all of it, as it has no split'], NONE_HELD
         held = hold_out(files, options.held_out, one.source) if holds_out else set()
         count = len(files)
         files = held if held_out_only else files
@@ -82,14 +82,6 @@ def make_splits(labels: dict[str, Labels], options: DataOptions, loading: Mappin
             shared = {image.file_name for image in train.images} & {image.file_name for image in val.images}
             splits.notes['images in both train and val, which flatters the score'] += len(shared)
     return splits
-
-
-def _is_new_to_the_model(files: set[str], options: DataOptions) -> bool:
-    """Whether a folder without a split is a test set: the model is known to have been validated on other images."""
-    had_validation_set = options.trained_on and options.trained_on.val_ann
-    if options.holdout or not (had_validation_set or options.held_out):
-        return False
-    return not still_held(files, options.held_out or '')
 
 
 def _locate(labels: Labels, may_be_missing: bool) -> dict[str, str]:

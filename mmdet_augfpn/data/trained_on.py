@@ -1,10 +1,11 @@
 """What a model remembers of its data, so that it is never scored on images that it was trained on."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import msgspec
+
+from .seeded_split import NONE_HELD
 
 OUTSIDE = '..'
 """Stands for a path outside the data's folder, where that path is not to be told."""
@@ -28,7 +29,7 @@ class TrainedOn(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def as_options(self) -> dict:
         """The `DataOptions` that give the model's labels, and the validation images that it has never seen."""
-        return dict(classes=self.classes, held_out=self.held_out, trained_on=self)
+        return dict(classes=self.classes, held_out=NONE_HELD if self.val_ann else self.held_out, trained_on=self)
 
     def without_places(self) -> 'TrainedOn':
         """It says nothing of the machine that the data was on."""
@@ -44,4 +45,5 @@ class TrainedOn(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def is_outside(path: str | None) -> bool:
-    return path == OUTSIDE or os.path.isabs(path or '')
+    parsed = PureWindowsPath(path or '')  # which knows both kinds of slash
+    return bool(parsed.anchor) or OUTSIDE in parsed.parts

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from exports import CLASSES, SCENES, export, small_config
+from exports import CLASSES, SCENES, export, loaded, perfect_score, small_config
 from label_files import NAMES, labelme, put, read, voc, write, yolo
 
 from mmdet_augfpn import use_dataset
@@ -81,6 +81,59 @@ def test_a_validation_file_outside_is_found_again_or_asked_for(tmp_path):
     assert splits(root, before, scoring_only=True) == dict(val={4, 5})
     assert str(tmp_path) not in repr(before.without_places())
     for folder, trained_on in (copy, before), (root, before.without_places()):
-        with pytest.raises(ValueError, match='validated on a file outside its data.*--val-ann'):
+        with pytest.raises(ValueError, match='may be what the model was trained on.*--val-ann'):
             splits(folder, trained_on, scoring_only=True)
         assert splits(folder, trained_on, scoring_only=True, val_ann=outside) == dict(val={4, 5})
+
+
+def test_other_splits_keep_the_format_and_nothing_else(tmp_path):
+    root = voc_and_labelme(tmp_path)
+    before = trained(root, format='voc', train_ann='sets/a.txt', val_ann='sets/b.txt')
+    assert splits(root, before, val_ann='sets/a.txt', scoring_only=True) == dict(val={3, 4, 5})
+    found = splits(root, before, train_ann='sets/b.txt')
+    assert found['train'] | found['val'] == {1, 2} and not found['train'] & found['val']
+
+
+def test_a_yaml_of_the_same_name_need_not_have_splits(tmp_path):
+    before = trained(two_yamls(tmp_path / 'data') / 'data.yaml')
+    other = write(tmp_path / 'other', yolo, 'labels/{split}/p{n}.txt', 'images/{split}/p{n}.jpg', {'data.yaml': NAMES})
+    assert splits(other, before, scoring_only=True) == dict(val={4, 5})
+
+
+@pytest.mark.parametrize('kind', ['coco', 'voc', 'yolo'])
+@pytest.mark.parametrize('had_split', [True, False])
+def test_a_folder_without_a_split_is_scored_whole_with_all_its_boxes(kind, had_split, tmp_path):
+    data, new = export(tmp_path / 'data'), tmp_path / 'new'
+    if not had_split:
+        (data / 'val.json').unlink()
+    if kind == 'coco':
+        (export(new) / 'train.json').unlink()
+        (new / 'val.json').rename(new / 'labels.json')
+    else:
+        text, suffix = dict(voc=(voc, 'xml'), yolo=(yolo, 'txt'))[kind]
+        write(new, text, f'q{{n}}.{suffix}', 'q{n}.jpg', {'classes.txt': 'cap\npin\nrod'})
+    expected = {number: SCENES[number] for number in ((4, 5) if kind == 'coco' else SCENES)}
+    assert read(new, **trained(data).as_options(), model_classes=CLASSES, scoring_only=True) == dict(val=expected)
+    cfg = use_dataset(use_dataset(BASE, data), new, scoring_only=True, model_classes=CLASSES)
+    assert set(loaded(cfg, 'test')) == set(expected) and perfect_score(cfg) == 1
+
+
+def test_a_training_set_that_has_lost_its_validation_set_is_not_scored(tmp_path):
+    before = trained(root := export(tmp_path / 'coco'))
+    (root / 'val.json').unlink()
+    with pytest.raises(ValueError, match='train.json may be what the model was trained on'):
+        splits(root, before, scoring_only=True)
+    before = trained(root := write(tmp_path / 'voc', voc, '{split}/p{n}.xml', '{split}/p{n}.jpg'))
+    (root / 'val').rename(root / 'holdout')
+    with pytest.raises(ValueError, match='Which are the splits'):
+        splits(root, before, scoring_only=True)
+    root = write(tmp_path / 'yolo', yolo, 'p{n}.txt', 'p{n}.jpg', {'classes.txt': 'cap\npin\nrod'})
+    with pytest.raises(ValueError, match='may be what the model was trained on'):
+        splits(root, TrainedOn(format='yolo', yaml='..', train_ann='..', val_ann='..'), scoring_only=True)
+
+
+@pytest.mark.parametrize('path', ['../other/val.json', 'a/../../other/val.json', 'C:/Users/val.json', '/val.json'])
+def test_no_path_leads_out_of_the_folder(path, tmp_path):
+    export(tmp_path / 'other')
+    before = TrainedOn(train_ann='train.json', val_ann=path)
+    assert before.find(export(tmp_path / 'data'), path) is None and before.without_places().val_ann == '..'

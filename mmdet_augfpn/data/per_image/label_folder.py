@@ -17,7 +17,7 @@ from ..image_finder import KnownImages
 from ..image_reader import upright_size
 from ..options import DataOptions
 from ..records import Category, Coco, Image
-from ..seeded_split import hold_out
+from ..seeded_split import hold_out, is_test_set
 from ..splits import Labels
 from .labelme_reader import LabelmeReader
 from .layout import Layout, includes_validation
@@ -83,9 +83,9 @@ class LabelFolder:
         if not any(sample.label for sample in samples):
             raise ValueError(f'{source} leads to no images with {self.kind.title} labels for {split} in {self.root}.')
 
-        wanted = {sample.image for sample in samples}
-        if split == 'train' and self.options.scoring_only and self.options.knows_classes and not self.options.min_boxes:
-            wanted = hold_out(wanted, self.options.held_out, source)
+        wanted, held_out = {sample.image for sample in samples}, self.options.held_out
+        if split == 'train' and self.options.val_is_enough and not is_test_set(wanted, held_out):
+            wanted = hold_out(wanted, held_out, source)
         parsed = self._cached(source, split, samples, wanted)
         self.remarks += [f'{split}: {count} {note}' for note, count in (notes + Counter(parsed.notes)).items()]
         problems = {sample.image: sample.problem for sample in samples if sample.problem}
