@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mmengine import Config
 
+from ..data.stored import refuse_missing_folder
 from ..engine import Checkpoint
 from ..report import figures_line
 from ..trained import export
@@ -48,6 +49,8 @@ def _quantise(cfg: Config, checkpoint: Checkpoint, args: Namespace) -> None:
     source = with_named_options(dict(root=args.data) if args.data else checkpoint.data_source, args)
     if 'root' not in source:
         raise ValueError('--int8 needs --data DIR: it calibrates on the training images, and scores on the others.')
+    if not args.data:
+        refuse_missing_folder(source)
     scores = export_int8(cfg, checkpoint, args.out, source.pop('root'), source)
     for precision, figures in scores._asdict().items():
         print(f'{precision:8} {figures_line(figures, brief=True)}')

@@ -9,6 +9,7 @@ from mmengine import Config, ConfigDict, print_log
 
 from ..data import DataOptions, Prepared, TrainedOn, prepare
 from ..data.cache import is_cached
+from ..data.fingerprints import sample_of
 from ..data.image_reader import loading_step
 from ..data.stored import is_released_copy, refuse_missing_folder, released_source, stored_source
 from .crowding import make_room
@@ -49,6 +50,8 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = F
     if data.held_out != asked.held_out:  # the data sets will ask for this split by name
         asked = replace(asked, held_out=data.held_out)
         data = prepare(root, asked, loading[next(iter(loaders))])
+    if data.train:
+        asked = replace(asked, trained_images=sample_of(data.contents['train'].marks))
     source = stored_source(data.root, data.sources, asked)
     if data.train and 'train' in loaders and not keep_model and (fitted := fit_recipe(cfg, data.train)):
         print_log('\n  '.join(['The recipe, fitted to this data:', *fitted]), 'current')

@@ -7,7 +7,7 @@ from .discovery import named_source
 from .options import DataOptions
 from .per_image.label_folder import formats_in
 from .per_image.yolo_yaml import is_yaml_name
-from .trained_on import TrainedOn, is_outside
+from .trained_on import TrainedOn
 
 
 def as_trained(root: Path, files: list[str], options: DataOptions) -> DataOptions:
@@ -34,13 +34,9 @@ def _asks_for_other_labels(root: Path, options: DataOptions, before: TrainedOn) 
     return is_other_yaml or options.format not in (None, before.format or 'coco')
 
 
-def refuse_to_score_trained_images(root: Path, only_source: Path, options: DataOptions) -> None:
-    """For a folder without a split. If the model had a validation set, this may be the rest of its data."""
+def chose_the_split(root: Path, options: DataOptions, val_source: str | None, held_out: str | None) -> bool:
+    """Whether the user asked for these validation images: now, or for the model's training."""
     before = options.trained_on
-    if before is None or before.val_ann is None or options.holdout or options.train_ann:
-        return
-    if is_outside(before.train_ann) or before.find(root, before.train_ann) == only_source:
-        raise ValueError(
-            f'{root} has no validation set, and {only_source} may be what the model was trained on. '
-            'Name the annotations to score on with --val-ann (in Python, val_ann).'
-        )
+    if before is None or options.val_ann or options.train_ann or options.format or options.holdout:
+        return True
+    return held_out == before.held_out if held_out else val_source == str(before.find(root, before.val_ann))

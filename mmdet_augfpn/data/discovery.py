@@ -69,7 +69,7 @@ def named_source(root: Path, name: str | Path | None) -> Path | None:
     for path in (root / name, Path(name).absolute()):
         if path.exists():
             return path.resolve() if path.name == '..' else path.parent.resolve() / path.name
-    raise ValueError(f'There is no annotation file {name}, neither in {root} nor in the current folder.')
+    raise ValueError(f'There is no annotation file {name}, neither in {root} nor in the current folder. {FLAGS}')
 
 
 def _by_split(root: Path, names: list[str], may_be_lone: bool, skip_broken: bool) -> dict[str | None, list[str]]:

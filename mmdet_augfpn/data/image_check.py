@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from ..files import write_whole
 from .cache import cache_entry, stamp
+from .fingerprints import mark_of
 from .image_reader import channels_of, image_reader, read_header
 from .records import Image
 
@@ -26,6 +27,7 @@ class Loaded(msgspec.Struct, array_like=True, gc=False):
     width: int
     height: int
     channels: int
+    mark: str
 
 
 def check_images(images: list[Image], root: Path, source: Path, loading: Mapping) -> dict[str, Loaded]:
@@ -59,7 +61,7 @@ def _load_all(files: list[str], root: Path, loading: Mapping) -> tuple[dict[str,
             pixels = read(os.path.join(root, file))['img']
         except ValueError as error:
             return str(error)
-        return Loaded(stamps[file], pixels.shape[1], pixels.shape[0], channels_of(pixels))
+        return Loaded(stamps[file], pixels.shape[1], pixels.shape[0], channels_of(pixels), mark_of(root / file))
 
     problems: dict[str, str] = {}
     with cache_entry(repr(('images', root, loading)), decoder_versions(), [root]) as entry:

@@ -14,9 +14,10 @@ from textwrap import shorten
 import msgspec
 
 from ..files import write_whole
-from .as_trained import as_trained, refuse_to_score_trained_images
+from .as_trained import as_trained, chose_the_split
 from .cache import cache_entry, digest, stamp
 from .classes import with_classes
+from .fingerprints import joined, overlap
 from .formats import data_folder, read_labels
 from .image_check import Loaded, decoder_versions
 from .image_reader import STOCK_LOADING
@@ -26,6 +27,12 @@ from .records import NOTHING, Coco
 from .splits import Labels, make_splits
 
 FOLDER_ALIASES = 8  # a link's name may be what tells the split, or that these are the images
+_OUTSIDE_THE_CACHE = (
+    'train_ann',
+    'val_ann',
+    'trained_on',
+    'trained_images',
+)  # they change nothing once labels are read
 
 
 class Contents(msgspec.Struct):
@@ -35,6 +42,7 @@ class Contents(msgspec.Struct):
         most_objects: In one image.
         thinnest: The file, width and height of the image whose sides differ most.
         channels: A file for each number of channels that the loader gave.
+        marks: Of all the image files, as in `fingerprints.py`.
     """
 
     most_objects: int
@@ -42,6 +50,7 @@ class Contents(msgspec.Struct):
     without_masks: int
     thinnest: tuple[str, float, float]
     channels: dict[int, str]
+    marks: str
 
 
 class Prepared(msgspec.Struct):
@@ -75,19 +84,27 @@ def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_L
     with _without_garbage_collection():
         files = list_files(root, FOLDER_ALIASES)
         reading = read_labels(root, files, as_trained(root, files, options))
-        if 'val' not in reading.labels:
-            refuse_to_score_trained_images(root, reading.labels['train'].source, options)
-        labels, options = reading.labels, replace(options, format=reading.format, yaml=reading.yaml)
-        first = next(iter(labels.values()))
-        options = with_classes(replace(options, train_ann=None, val_ann=None), first.coco, first.source)
+        labels = reading.labels
+        first, settled = next(iter(labels.values())), replace(options, format=reading.format, yaml=reading.yaml)
+        settled = with_classes(replace(settled, **dict.fromkeys(_OUTSIDE_THE_CACHE)), first.coco, first.source)
         if options.scoring_only and 'val' in labels and not options.min_boxes:
             labels.pop('train', None)
         sources = [one.source for one in labels.values()]
-        purpose = repr((root, list(labels), sources, options, loading))
+        purpose = repr((root, list(labels), sources, settled, loading))
         with cache_entry(purpose, _version(root, labels, options.need_images), sources) as entry:
-            prepared = _cached(entry) or _write(entry, root, labels, options, loading)
-    prepared.summary = '\n  '.join([prepared.summary, *reading.remarks])
+            prepared = _cached(entry) or _write(entry, root, labels, settled, loading)
+    prepared.summary = '\n  '.join([prepared.summary, *reading.remarks, *_check_val_is_unseen(prepared, options)])
     return prepared
+
+
+def _check_val_is_unseen(data: Prepared, options: DataOptions) -> list[str]:
+    """Returns a remark if the model was trained on some of the validation images."""
+    trained, checked = overlap(data.contents['val'].marks, options.trained_images or '')
+    finding = f'the model was trained on {trained} of {checked} validation images that were checked'
+    if 2 * trained > checked and not chose_the_split(Path(data.root), options, data.sources.get('val'), data.held_out):
+        source = data.sources.get('val') or data.sources['train']
+        raise ValueError(f'{source}: {finding}. Name the annotations to score on with --val-ann (in Python, val_ann).')
+    return [f'{finding}, which flatters the score'] if trained else []
 
 
 @contextmanager
@@ -161,6 +178,7 @@ def _contents(coco: Coco, loaded: dict[str, Loaded]) -> Contents:
         without_masks=sum(annotation.segmentation is NOTHING for annotation in coco.annotations),
         thinnest=(thinnest.file_name, thinnest.width, thinnest.height),
         channels={loaded[image.file_name].channels: image.file_name for image in coco.images if loaded},
+        marks=joined(loaded[image.file_name].mark for image in coco.images if loaded),
     )
 
 

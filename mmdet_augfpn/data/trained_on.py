@@ -21,6 +21,7 @@ class TrainedOn(msgspec.Struct, frozen=True, omit_defaults=True):
     val_ann: str | None = None
     classes: tuple[str, ...] | None = None
     held_out: str | None = None
+    trained_images: str | None = None
 
     @classmethod
     def of(cls, source: Mapping) -> 'TrainedOn':
@@ -29,7 +30,8 @@ class TrainedOn(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def as_options(self) -> dict:
         """The `DataOptions` that give the model's labels, and the validation images that it has never seen."""
-        return dict(classes=self.classes, held_out=NONE_HELD if self.val_ann else self.held_out, trained_on=self)
+        held_out = NONE_HELD if self.val_ann else self.held_out
+        return dict(classes=self.classes, held_out=held_out, trained_images=self.trained_images, trained_on=self)
 
     def without_places(self) -> 'TrainedOn':
         """It says nothing of the machine that the data was on."""

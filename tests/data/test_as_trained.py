@@ -1,5 +1,6 @@
 """A model is scored on the images that it was validated on, wherever its data is now."""
 
+import random
 import shutil
 
 import pytest
@@ -8,7 +9,8 @@ from label_files import NAMES, labelme, put, read, voc, write, yolo
 
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.config.dataset import data_source
-from mmdet_augfpn.data import TrainedOn
+from mmdet_augfpn.data import DataOptions, TrainedOn, prepare
+from mmdet_augfpn.data.fingerprints import KEPT, joined, overlap, sample_of
 
 BASE = small_config()
 LISTS = {'sets/a.txt': 'p3\np4\np5\n', 'sets/b.txt': 'p1\np2\n'}
@@ -64,7 +66,7 @@ def test_the_users_word_wins(tmp_path):
     assert splits(root, before, format='coco')['val'] == {4, 5}
     assert splits(root, before, val_ann='train.json', scoring_only=True)['val'] == {1, 2, 3}
     before = trained(root := two_yamls(tmp_path / 'yolo'), yaml='turned.yaml')
-    assert splits(root / 'data.yaml', before)['val'] == {4, 5}
+    assert splits(root / 'data.yaml', before, trained_images=None)['val'] == {4, 5}
     assert splits(root / 'turned.yaml', before)['val'] == {1, 2, 3}
 
 
@@ -81,7 +83,7 @@ def test_a_validation_file_outside_is_found_again_or_asked_for(tmp_path):
     assert splits(root, before, scoring_only=True) == dict(val={4, 5})
     assert str(tmp_path) not in repr(before.without_places())
     for folder, trained_on in (copy, before), (root, before.without_places()):
-        with pytest.raises(ValueError, match='may be what the model was trained on.*--val-ann'):
+        with pytest.raises(ValueError, match='was trained on 3 of 3.*--val-ann'):
             splits(folder, trained_on, scoring_only=True)
         assert splits(folder, trained_on, scoring_only=True, val_ann=outside) == dict(val={4, 5})
 
@@ -104,6 +106,8 @@ def test_a_yaml_of_the_same_name_need_not_have_splits(tmp_path):
 @pytest.mark.parametrize('had_split', [True, False])
 def test_a_folder_without_a_split_is_scored_whole_with_all_its_boxes(kind, had_split, tmp_path):
     data, new = export(tmp_path / 'data'), tmp_path / 'new'
+    for image in data.glob('images/*'):
+        image.write_bytes(image.read_bytes() + b'another file')
     if not had_split:
         (data / 'val.json').unlink()
     if kind == 'coco':
@@ -118,18 +122,39 @@ def test_a_folder_without_a_split_is_scored_whole_with_all_its_boxes(kind, had_s
     assert set(loaded(cfg, 'test')) == set(expected) and perfect_score(cfg) == 1
 
 
-def test_a_training_set_that_has_lost_its_validation_set_is_not_scored(tmp_path):
-    before = trained(root := export(tmp_path / 'coco'))
-    (root / 'val.json').unlink()
-    with pytest.raises(ValueError, match='train.json may be what the model was trained on'):
-        splits(root, before, scoring_only=True)
-    before = trained(root := write(tmp_path / 'voc', voc, '{split}/p{n}.xml', '{split}/p{n}.jpg'))
-    (root / 'val').rename(root / 'holdout')
+def test_trained_images_are_known_under_any_name(tmp_path):
+    before = trained(export(tmp_path / 'data'))
+    root = export(tmp_path / 'wrapped/copy').parent
+    (root / 'copy/val.json').unlink()
+    (root / 'copy/train.json').rename(root / 'copy/test.json')
+    with pytest.raises(ValueError, match='test.json: the model was trained on 3 of 3.*--val-ann'):
+        splits(root, before.without_places(), scoring_only=True)
+    chosen = DataOptions(**before.as_options(), val_ann='copy/test.json', scoring_only=True)
+    assert 'trained on 3 of 3 validation images' in prepare(root, chosen).summary
+    assert 'trained on' not in prepare(tmp_path / 'data', DataOptions(**before.as_options())).summary
+
+
+def test_a_model_that_was_validated_on_its_training_set_is_scored_there(tmp_path):
+    before = trained(export(tmp_path), train_ann='train.json', val_ann='train.json')
+    assert splits(tmp_path, before, scoring_only=True) == dict(val={1, 2, 3})
+
+
+def test_a_renamed_validation_folder_is_asked_for(tmp_path):
+    before = trained(write(tmp_path, voc, '{split}/p{n}.xml', '{split}/p{n}.jpg'))
+    (tmp_path / 'val').rename(tmp_path / 'holdout')
     with pytest.raises(ValueError, match='Which are the splits'):
-        splits(root, before, scoring_only=True)
-    root = write(tmp_path / 'yolo', yolo, 'p{n}.txt', 'p{n}.jpg', {'classes.txt': 'cap\npin\nrod'})
-    with pytest.raises(ValueError, match='may be what the model was trained on'):
-        splits(root, TrainedOn(format='yolo', yaml='..', train_ann='..', val_ann='..'), scoring_only=True)
+        splits(tmp_path, before, scoring_only=True)
+
+
+@pytest.mark.parametrize('count', [10, 3000])
+def test_the_sample_decides_rightly_for_all_that_it_checks(count):
+    draw = random.Random(count)
+    training, others = ([f'{draw.getrandbits(40):010x}' for _ in range(count)] for _ in range(2))
+    sample, checked = sample_of(joined(training)), min(count, KEPT)
+    assert overlap(joined(training), sample) == (checked, checked)
+    assert overlap(joined(others), sample).trained == 0
+    mixed = overlap(joined(training + others), sample)
+    assert mixed.trained == checked and mixed.checked == pytest.approx(2 * checked, rel=0.2)
 
 
 @pytest.mark.parametrize('path', ['../other/val.json', 'a/../../other/val.json', 'C:/Users/val.json', '/val.json'])

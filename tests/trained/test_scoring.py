@@ -45,6 +45,10 @@ def test_a_test_set_without_a_split_is_scored_whole(fpn_run, shapes, here, capsy
     data = shutil.copytree(shapes, here / 'data')
     (data / 'val.json').unlink()
     (data / 'train.json').rename(data / 'labels.json')
+    with pytest.raises(SystemExit, match='was trained on 4 of 4'):
+        augfpn('test', fpn_run / 'run/best.pth', '--data', data)
+    for image in data.glob('images/*'):
+        image.write_bytes(image.read_bytes() + b'another file')
     augfpn('test', fpn_run / 'run/best.pth', '--data', data)
     assert 'val: 4 images' in capsys.readouterr().out
     for held_out, count in (describe(['other.jpg']), 4), (prepare(data, DataOptions()).held_out, 1), (None, 1):
