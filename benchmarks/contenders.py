@@ -37,6 +37,6 @@ def contenders(model: str, data: Path, triton: bool, others: Sequence[str] = ())
 def _with_kernel(cfg: Config, triton: bool) -> Config:
     cfg = load_config(cfg)
     for _, section in sections(cfg.model):
-        if section.get('type') in ('FastRoIExtractor', 'SoftRoIExtractor'):
+        if section.get('type') in ('FastRoIExtractor', 'SoftRoIExtractor', 'TwoViewRoIExtractor'):
             section['triton'] = triton
     return cfg

@@ -12,7 +12,7 @@ from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.accelerate import FASTER
 from mmdet_augfpn.config.walking import sections
 from mmdet_augfpn.models.layers.pooling import Pooler
-from mmdet_augfpn.models.roi_heads import SoftRoIExtractor
+from mmdet_augfpn.models.roi_heads import SoftRoIExtractor, TwoViewRoIExtractor
 
 
 class _StockPooler(Pooler):
@@ -42,10 +42,23 @@ class PlainSoftRoIExtractor(SoftRoIExtractor):
         return (gates.to(pooled)[:, :, None] * pooled).sum(1)
 
 
+@MODELS.register_module()
+class PlainTwoViewRoIExtractor(TwoViewRoIExtractor):
+    def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
+        def pooled(regions: Tensor, levels: Tensor) -> Tensor:
+            result = feats[0].new_zeros(len(regions), self.out_channels, *self.pool.output_size)
+            for level, (layer, m) in enumerate(zip(self.roi_layers, feats)):
+                result[levels == level] = layer(m.contiguous(), regions[levels == level].to(m))
+            return result
+
+        return self.fuse(*(pooled(*view) for view in self.views(rois, roi_scale_factor)))
+
+
 def from_stock_parts(config: Config | str) -> Config:
     """The same model without any of the faster modules."""
     cfg = load_config(config)
-    slower = {fast: stock for stock, fast in FASTER.items()} | dict(SoftRoIExtractor='PlainSoftRoIExtractor')
+    slower = {fast: stock for stock, fast in FASTER.items()}
+    slower |= {name: f'Plain{name}' for name in ('SoftRoIExtractor', 'TwoViewRoIExtractor')}
     for _, section in sections(cfg.model):
         if section.get('type') in slower:
             section['type'] = slower[section['type']]

@@ -4,6 +4,9 @@ earlier_recipe = 'faster_rcnn_augfpn_mobilenetv2_quick'
 model = dict(
     neck=dict(type='AugFPN', start_as_fpn=True),
     roi_head=dict(
-        type='ConsistentSupervisionRoIHead', bbox_roi_extractor=dict(type='SoftRoIExtractor', start_as_fpn=True)
+        type='ConsistentSupervisionRoIHead',
+        aux_one_lateral=True,
+        aux_loss_weight=0.1,
+        bbox_roi_extractor=dict(type='TwoViewRoIExtractor'),
     ),
 )

@@ -3,6 +3,9 @@ _base_ = 'faster_rcnn_fpn_r50_quick.py'
 model = dict(
     neck=dict(type='AugFPN', start_as_fpn=True),
     roi_head=dict(
-        type='ConsistentSupervisionRoIHead', bbox_roi_extractor=dict(type='SoftRoIExtractor', start_as_fpn=True)
+        type='ConsistentSupervisionRoIHead',
+        aux_one_lateral=True,
+        aux_loss_weight=0.1,
+        bbox_roi_extractor=dict(type='TwoViewRoIExtractor'),
     ),
 )

@@ -19,6 +19,7 @@ fit_to_data = dict(
     settings=fitted, object_size=38, input_range=(320, 640), least_proposals=100, epochs_for_100_images=28
 )
 amp_where_faster = True
+small_data_parts = True  # `swap` and `--augfpn` take the parts' lighter forms
 
 width = 64
 anchors = dict(_base_.model.rpn_head.anchor_generator, ratios=fitted['anchor_ratios'], scales=fitted['anchor_scales'])

@@ -15,7 +15,7 @@ from mmdet.structures import DetDataSample
 from mmdet.structures.mask import BitmapMasks
 from mmengine.structures import InstanceData
 
-from mmdet_augfpn.config import load_config, write_override
+from mmdet_augfpn.config import PARTS, load_config, swap_in_augfpn, write_override
 from mmdet_augfpn.config.walking import sections
 
 ROOT = Path(__file__).parents[1]
@@ -100,6 +100,11 @@ def tiny(name):
     cfg.train_cfg.max_epochs = 1
     cfg.randomness = dict(seed=0)
     return cfg
+
+
+def small_data(name, parts=PARTS):
+    """`tiny`, with AugFPN's parts in their forms for small data."""
+    return swap_in_augfpn(load_config(tiny(name), dict(small_data_parts=True)), parts)
 
 
 def shrink_auxiliary_head(cfg):

@@ -22,6 +22,8 @@ PARTS = ('rfa', 'srs', 'cs', 'fast')
 
 POOL_RATIOS = signature(AugFPN).parameters['pool_ratios'].default
 
+SMALL_DATA_SUPERVISION = dict(aux_one_lateral=True, aux_loss_weight=0.1)
+
 SUPERVISED_HEADS = dict(
     StandardRoIHead='ConsistentSupervisionRoIHead',
     CascadeRoIHead='ConsistentSupervisionCascadeRoIHead',
@@ -35,7 +37,8 @@ SUPERVISED_HEADS = dict(
 def swap_in_augfpn(cfg: Config | str | Path, parts: Collection[str] = PARTS) -> Config:
     """A copy of `cfg` with each of `parts` (see `PARTS`) applied where it fits, and without its run's folder.
 
-    The parts start as the FPN that they replace, and learn from there.
+    The parts start as the FPN that they replace, and learn from there. They are the paper's, or in a config that
+    says `small_data_parts = True`, as the small-data recipes do, their lighter forms.
 
     Raises:
         ValueError: The model has no FPN.
@@ -54,7 +57,8 @@ def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -
     if type_of(neck) not in (*PLAIN_FPNS, 'AugFPN'):
         raise ValueError(f"AugFPN replaces an FPN, but this model's neck is {neck.get('type', 'missing')}.")
 
-    supervised = 'cs' in parts and _supervise(model, detector, report)
+    for_small_data = bool(cfg.get('small_data_parts'))
+    supervised = 'cs' in parts and _supervise(model, detector, for_small_data, report)
     if type_of(neck) in PLAIN_FPNS and 'rfa' in parts:
         report.retype('rfa', 'neck', neck, 'AugFPN', start_as_fpn=True)
     elif 'rfa' in parts and not neck.get('pool_ratios', POOL_RATIOS):
@@ -65,7 +69,7 @@ def swap_with_report(cfg: Config | str | Path, parts: Collection[str] = PARTS) -
     if supervised and isinstance(necks, list | tuple):
         detector['neck'] = dict(type='ChainedNecks', necks=necks)
     if 'srs' in parts:
-        _soften(detector, neck['num_outs'], report)
+        _soften(detector, neck['num_outs'], for_small_data, report)
     if 'fast' in parts:
         accelerate(detector, report)
     evaluate_one_image_at_a_time(cfg)
@@ -82,10 +86,10 @@ def _leave_the_run(cfg: Config) -> None:
         cfg.resume = False
 
 
-def _soften(detector: Any, levels: int, report: Report) -> None:
+def _soften(detector: Any, levels: int, for_small_data: bool, report: Report) -> None:
     for name in ('bbox_roi_extractor', 'mask_roi_extractor'):
         for path, extractor in sections((detector.get('roi_head') or {}).get(name), f'roi_head.{name}'):
-            if 'roi_layer' not in extractor or type_of(extractor) == 'SoftRoIExtractor':
+            if 'roi_layer' not in extractor or type_of(extractor) in ('SoftRoIExtractor', 'TwoViewRoIExtractor'):
                 continue
             if type_of(extractor) not in ('SingleRoIExtractor', 'FastRoIExtractor'):
                 report.leave(path, f'{type_of(extractor)} has its own way to combine levels')
@@ -94,7 +98,10 @@ def _soften(detector: Any, levels: int, report: Report) -> None:
             elif min(levels, len(extractor['featmap_strides'])) == 1:
                 report.leave(path, 'it reads one level')
             else:
-                report.retype('srs', path, extractor, 'SoftRoIExtractor', start_as_fpn=True)
+                if for_small_data:
+                    report.retype('srs', path, extractor, 'TwoViewRoIExtractor')
+                else:
+                    report.retype('srs', path, extractor, 'SoftRoIExtractor', start_as_fpn=True)
                 if levels < len(extractor['featmap_strides']):  # the stock extractor passes over the rest
                     report.change('srs', path, extractor, featmap_strides=extractor['featmap_strides'][:levels])
                 if not extractor['roi_layer'].get('sampling_ratio'):
@@ -103,7 +110,7 @@ def _soften(detector: Any, levels: int, report: Report) -> None:
                     )
 
 
-def _supervise(model: Any, detector: Any, report: Report) -> bool:
+def _supervise(model: Any, detector: Any, for_small_data: bool, report: Report) -> bool:
     if type_of(detector.get('roi_head') or detector).startswith('ConsistentSupervision'):
         report.applied.add('cs')
     elif head := detector.get('roi_head'):
@@ -115,7 +122,8 @@ def _supervise(model: Any, detector: Any, report: Report) -> bool:
         elif detector is not model and 'semi_train_cfg' in model:
             report.leave('roi_head', f'{type_of(model)} computes the RoI losses itself')
         else:
-            report.retype('cs', 'roi_head', head, SUPERVISED_HEADS[type_of(head)])
+            options = SMALL_DATA_SUPERVISION if for_small_data else {}
+            report.retype('cs', 'roi_head', head, SUPERVISED_HEADS[type_of(head)], **options)
     elif _only_names_a_head(MODELS.get(type_of(detector))):
         report.retype('cs', '', detector, 'ConsistentSupervisionDetector')
     else:

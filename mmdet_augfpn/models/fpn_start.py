@@ -87,7 +87,7 @@ class NeckStartsFromFPN(StartsFromFPN):
 
 
 class ExtractorStartsFromFPN(StartsFromFPN):
-    """The base of `SoftRoIExtractor`. It also serves that class's `start_as_fpn`."""
+    """The base of `TwoViewRoIExtractor`, and of `SoftRoIExtractor`, whose `start_as_fpn` it also serves."""
 
     def _set_start(self, fusion: str, start_as_fpn: bool) -> None:
         # Either buffer goes into checkpoints, whose other weights mean nothing without it.
@@ -96,7 +96,10 @@ class ExtractorStartsFromFPN(StartsFromFPN):
             return
         self.register_buffer('size_rule', torch.zeros(()))
         if start_as_fpn:
-            self.load_state_dict(_with_size_rule(self.state_dict()))
+            self._start_as_fpn()
+
+    def _start_as_fpn(self) -> None:
+        self.load_state_dict(_with_size_rule(self.state_dict()))
 
     def gate_shift(self, fpn_levels: Tensor) -> Tensor:
         """(R, L, 1, 1), added to the gates: zero in the paper's form, where `size_rule` is 0.
@@ -112,9 +115,12 @@ def _centred_one_hots(count: int, device: torch.device) -> Tensor:
 
 
 def _with_size_rule(gates: Weights) -> Weights:
-    """The state dict of a `SoftRoIExtractor`, changed to give the output of `SingleRoIExtractor`."""
-    last_layer = {name: torch.zeros_like(gates[name]) for name in ('fusion.conv3x3.weight', 'fusion.conv3x3.bias')}
-    return gates | last_layer | dict(size_rule=torch.ones_like(gates['size_rule']))
+    """The state dict of either extractor, changed to give the output of `SingleRoIExtractor`."""
+    zeroed = [name for name in gates if name.startswith(('fusion.conv3x3.', 'context.'))]
+    changed = {name: torch.zeros_like(gates[name]) for name in zeroed}
+    if 'size_rule' in gates:
+        changed['size_rule'] = torch.ones_like(gates['size_rule'])
+    return gates | changed
 
 
 def _context_of(neck: Weights) -> Weights:
@@ -198,7 +204,7 @@ def _start_context(neck: nn.Module, prefix: str, checkpoint: _Checkpoint) -> Ite
 
 def _start_gates(extractor: nn.Module, prefix: str, checkpoint: _Checkpoint) -> Iterator[_Start]:
     own, given = extractor.state_dict(), _under(checkpoint.weights, prefix)
-    if 'size_rule' not in own:  # no gates; only the mark of its fusion, which not every checkpoint has
+    if not hasattr(extractor, 'fusion'):  # no gates; only the mark of its fusion, which not every checkpoint has
         checkpoint.weights.update({prefix + name: mark for name, mark in own.items()})
         return
     if _fit(given, own):

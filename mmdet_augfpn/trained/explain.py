@@ -13,7 +13,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..config.walking import innermost_dataset
-from ..models.roi_heads import SoftRoIExtractor
+from ..models.roi_heads import SoftRoIExtractor, TwoViewRoIExtractor
+from ..models.roi_heads.two_views import GATE_SHIFT
 from ..models.task_modules import YOLOv5CrossGridAssigner
 from ..pictures.cells import plot_cells
 from ..pictures.gates import plot_gates_by_size, plot_level_shares
@@ -38,21 +39,35 @@ class LevelUse(NamedTuple):
     """(N,): the square root of the area, in pixels of the network's input."""
 
 
-def level_use(extractor: SoftRoIExtractor, features: tuple[Tensor, ...], boxes: Tensor) -> LevelUse:
-    """How `extractor` reads the (N, 4) boxes of one image."""
+Extractor = SoftRoIExtractor | TwoViewRoIExtractor
+
+
+def level_use(extractor: Extractor, features: tuple[Tensor, ...], boxes: Tensor) -> LevelUse:
+    """How `extractor` reads the (N, 4) boxes of one image. Two views of one level count together."""
     rois, maps = bbox2roi([boxes]), features[: extractor.num_inputs]
-    pooled, fpn_level = extractor.pool(maps, rois), extractor.map_roi_levels(rois, len(maps))
-    gates = extractor.fusion.gates(pooled) + extractor.gate_shift(fpn_level)
-    norms = (gates[:, :, None] * pooled).flatten(2).norm(dim=2)
+    fpn_level = extractor.map_roi_levels(rois, len(maps))
+    if isinstance(extractor, TwoViewRoIExtractor):
+        views = extractor.views(rois)
+        pooled = extractor.stacked(*(extractor.pool.from_own_levels(maps, *view) for view in views))
+        gates, levels = extractor.fusion.gates(pooled) + GATE_SHIFT, torch.stack([view.levels for view in views], 1)
+    else:
+        pooled = extractor.pool(maps, rois)
+        gates = extractor.fusion.gates(pooled) + extractor.gate_shift(fpn_level)
+        levels = torch.arange(len(maps), device=rois.device).expand(len(rois), -1)
+
+    def by_level(values: Tensor) -> Tensor:
+        return values.new_zeros(len(rois), len(maps)).scatter_add(1, levels, values).cpu()
+
+    norms = by_level((gates[:, :, None] * pooled).flatten(2).norm(dim=2))
     shares = norms / norms.sum(1, keepdim=True).clamp(min=1e-12)
     sizes = (boxes[:, 2:] - boxes[:, :2]).prod(1).sqrt()
-    return LevelUse(gates.mean((2, 3)).cpu(), shares.cpu(), fpn_level.cpu(), sizes.cpu())
+    return LevelUse(by_level(gates.mean((2, 3))), shares, fpn_level.cpu(), sizes.cpu())
 
 
 @torch.no_grad()
 def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: int, min_score: float) -> list[Path]:
     """Draws the first `pictures` of the images, given with their labelled boxes if any. Returns the files written."""
-    extractor = _first(m for m in model.modules() if isinstance(m, SoftRoIExtractor) and m.mode == 'asf')
+    extractor = _first(m for m in model.modules() if isinstance(m, Extractor) and hasattr(m, 'fusion'))
     assigner = _first(
         a for m in model.modules() if isinstance(a := getattr(m, 'assigner', None), YOLOv5CrossGridAssigner)
     )

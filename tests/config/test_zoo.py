@@ -32,12 +32,12 @@ def test_builds_and_steps_on_own_data(name, shapes):
         assert (model.eval().predict(images, samples)[0].pred_instances.labels < 3).all()
 
 
-@pytest.mark.parametrize('model', ['r50', 'mobilenetv2', 'mobilenetv2_quick'])
+@pytest.mark.parametrize('model', ['r50', 'mobilenetv2', 'mobilenetv2_quick', 'r50_quick'])
 def test_a_config_and_its_baseline_differ_only_in_the_augfpn_parts(model):
     swapped, config = swap_in_augfpn(f'faster_rcnn_fpn_{model}'), load_config(f'faster_rcnn_augfpn_{model}')
     papers_start = ['model.neck.start_as_fpn', 'model.roi_head.bbox_roi_extractor.start_as_fpn']
     assert differing_keys(swapped.to_dict(), config.to_dict()) == (
-        ['earlier_recipe'] if 'quick' in model else papers_start
+        dict(mobilenetv2_quick=['earlier_recipe'], r50_quick=[]).get(model, papers_start)
     )
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import shrink_auxiliary_head, tiny, total
+from helpers import shrink_auxiliary_head, small_data, tiny, total
 
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.walking import sections
@@ -16,13 +16,15 @@ FAMILIES = dict(
     retinanet='retinanet_augfpn_r50',
     fcos='fcos_augfpn_r50',
     cross_grid_rpn='faster_rcnn_augfpn_crossgrid_r50',
+    small_data='faster_rcnn_fpn_r50',
     cross_grid_yolo='yolo_crossgrid_augfpn_mobilenetv2',
 )
 
 
 def tiny_family(family):
     """Its config, with no score threshold, so that an untrained model detects something."""
-    cfg = _tiny_yolo() if family == 'cross_grid_yolo' else tiny(FAMILIES[family])
+    shrunk = small_data if family == 'small_data' else tiny
+    cfg = _tiny_yolo() if family == 'cross_grid_yolo' else shrunk(FAMILIES[family])
     cfg.model.test_cfg.get('rcnn', cfg.model.test_cfg).score_thr = 0.0
     if family == 'fcos':
         cfg.model.bbox_head.norm_cfg = dict(type='GN', num_groups=4)  # 32 would leave one value a group on P7
@@ -47,6 +49,8 @@ def without_sampling(family):
     for path, section in sections(cfg.model):
         if path.endswith('sampler') and 'num' in section:
             section['num'] = 4096 if '.rpn.' in f'.{path}' else 128
+        if 'aux_one_lateral' in section:
+            section['aux_one_lateral'] = False
     return cfg
 
 

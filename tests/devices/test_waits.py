@@ -12,7 +12,8 @@ pytestmark = pytest.mark.skipif(not pretend or not torch.cuda.is_available(), re
 
 
 @pytest.mark.parametrize(
-    'family, waits', [('cascade', 1), ('cross_grid_rpn', 1), ('retinanet', 2), ('cross_grid_yolo', 0)]
+    'family, waits',
+    [('cascade', 1), ('cross_grid_rpn', 1), ('small_data', 1), ('retinanet', 2), ('cross_grid_yolo', 0)],
 )
 def test_a_step_waits_only_for_nms_and_launches_no_more_for_more_images(family, waits):
     model, counts = build(tiny_family(family)).cuda(), []

@@ -1,7 +1,7 @@
 import torch
 from helpers import close
 
-from mmdet_augfpn.models.roi_heads import SoftRoIExtractor
+from mmdet_augfpn.models.roi_heads import SoftRoIExtractor, TwoViewRoIExtractor
 from mmdet_augfpn.trained.explain import level_use
 
 STRIDES = [4, 8, 16, 32]
@@ -27,3 +27,12 @@ def test_a_share_is_the_gate_times_the_features():
 @torch.no_grad()
 def test_a_model_that_starts_as_an_fpn_uses_fpns_level_alone():
     close(level_use(extractor(start_as_fpn=True), MAPS, BOXES).shares, torch.eye(4)[[0, 2]])
+
+
+@torch.no_grad()
+def test_a_wider_view_counts_for_the_level_that_it_reads():
+    two = TwoViewRoIExtractor(dict(type='RoIAlign', output_size=3, sampling_ratio=2), 2, STRIDES, finest_scale=5)
+    torch.nn.init.dirac_(two.context.weight)
+    use = level_use(two, MAPS, BOXES + 30)
+    close(use.shares, torch.tensor([[0, 0.4, 0.6, 0], [0, 0, 0, 1]]))
+    close(use.gates, torch.tensor([[0.0, 1, 1, 0], [0, 0, 0, 2]]))

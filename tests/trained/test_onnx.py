@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 import torch
 from commands import augfpn, detected
-from helpers import CASCADE, FASTER, MASK, RETINA, ROOT, build, close, python, tiny
+from helpers import CASCADE, FASTER, MASK, RETINA, ROOT, build, close, python, small_data, tiny
 from label_files import put, voc
 from mmdet.apis import inference_detector
 from mmdet.models.roi_heads.mask_heads.fcn_mask_head import _do_paste_mask
@@ -113,6 +113,11 @@ def mask_rcnn_with_the_recipes_second_look_and_vote():
     return load_config(swap_in_augfpn(tiny(MASK)), {'model.test_cfg': settings})
 
 
+def mask_rcnn_with_two_views():
+    options = {'model.roi_head.bbox_roi_extractor.finest_scale': 8, 'model.test_cfg.rpn.min_bbox_size': 2}
+    return load_config(small_data(MASK), options)
+
+
 def retinanet_with_augfpn():
     return load_config(swap_in_augfpn(tiny(RETINA)), {'model.test_cfg.score_thr': 0.0})
 
@@ -127,7 +132,13 @@ def yolo_on_a_timm_backbone():
 
 @pytest.mark.parametrize(
     'family',
-    [stock_cascade, mask_rcnn_with_the_recipes_second_look_and_vote, retinanet_with_augfpn, yolo_on_a_timm_backbone],
+    [
+        stock_cascade,
+        mask_rcnn_with_the_recipes_second_look_and_vote,
+        mask_rcnn_with_two_views,
+        retinanet_with_augfpn,
+        yolo_on_a_timm_backbone,
+    ],
 )
 def test_a_family_finds_what_mmdetection_finds(family):
     cfg = family()

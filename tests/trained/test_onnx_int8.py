@@ -40,6 +40,8 @@ def pooling_inputs(count, height, width):
 def exported_pooling(kind, ratio, **settings):
     layer = dict(type='RoIAlign', output_size=(3, 5), sampling_ratio=ratio)
     extractor = MODELS.build(dict(type=kind, roi_layer=layer, out_channels=4, featmap_strides=STRIDES, **settings))
+    for parameter in extractor.parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
     model, file, names = Pooling(extractor).eval(), io.BytesIO(), ['fine', 'coarse', 'rois']
     windows.pool_in_windows(model)
     axes = dict(fine={2: 'a', 3: 'b'}, coarse={2: 'c', 3: 'd'}, rois={0: 'e'})
@@ -63,6 +65,13 @@ def test_windows_pool_as_torchvision_does(kind, ratio, settings):
         fine, coarse = (roi_align(one, rois, (3, 5), 1 / stride, ratio, True) for one, stride in zip(maps, STRIDES))
         is_large = extractor.map_roi_levels(rois, 2).bool()[:, None, None, None]
         close(ours(*maps, rois), fine.maximum(coarse) if settings else torch.where(is_large, coarse, fine))
+
+
+def test_two_views_in_windows_equal_the_extractors_own():
+    extractor, ours = exported_pooling('TwoViewRoIExtractor', 2, finest_scale=30)
+    for count in 1, 45:
+        *maps, rois = pooling_inputs(count, 160, 112)
+        close(ours(*maps, rois), extractor(maps, rois))
 
 
 def test_upsampling_by_gathering_equals_torchs():

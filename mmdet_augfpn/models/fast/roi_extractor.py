@@ -36,4 +36,4 @@ class FastRoIExtractor(SingleRoIExtractor):
         levels = levels_by_size(self, rois, len(feats))
         if roi_scale_factor is not None and len(feats) > 1:  # the stock class does not rescale on a single level
             rois = self.roi_rescale(rois, roi_scale_factor)
-        return self.pool(feats, rois, levels[:, None]).squeeze(1).contiguous()
+        return self.pool.from_own_levels(feats, rois, levels).contiguous()

@@ -7,7 +7,6 @@ from mmdet.models.roi_heads import BaseRoIExtractor, SingleRoIExtractor
 from torch import Tensor
 
 from ..layers.pooling import Pooler, levels_by_size
-from ..layers.traced_roi_align import traced_roi_align
 from .roi_extractor import FastRoIExtractor
 
 
@@ -19,10 +18,4 @@ def extract(extractor: BaseRoIExtractor, x: Sequence[Tensor], rois: Tensor) -> T
         return extractor(maps, rois)
 
     # The stock code passes over a level that the example has no RoI on.
-    pool, levels = Pooler.like(extractor), levels_by_size(extractor, rois, len(maps))
-    members = [(levels == level).nonzero().squeeze(1) for level in range(len(maps))]
-    pooled = [
-        traced_roi_align(features, rois[rows], pool.output_size, 1 / stride, pool.sampling_ratio, pool.aligned)
-        for features, rows, stride in zip(maps, members, pool.strides)
-    ]
-    return torch.cat(pooled).index_select(0, torch.cat(members).argsort())
+    return Pooler.like(extractor).from_own_levels(maps, rois, levels_by_size(extractor, rois, len(maps)))

@@ -18,10 +18,10 @@ class AdaptiveSpatialFusion(nn.Module):
     The gates are independent, not a softmax. Maps come stacked as (N, n, C, H, W).
     """
 
-    def __init__(self, channels: int, num_maps: int) -> None:
+    def __init__(self, channels: int, num_maps: int, hidden_channels: int | None = None) -> None:
         super().__init__()
-        self.conv1x1 = nn.Conv2d(num_maps * channels, channels, 1)
-        self.conv3x3 = nn.Conv2d(channels, num_maps, 3, padding=1)
+        self.conv1x1 = nn.Conv2d(num_maps * channels, hidden_channels or channels, 1)
+        self.conv3x3 = nn.Conv2d(self.conv1x1.out_channels, num_maps, 3, padding=1)
         for name, parameter in self.named_parameters():
             if name.endswith('weight'):
                 nn.init.xavier_uniform_(parameter)
@@ -37,7 +37,7 @@ class AdaptiveSpatialFusion(nn.Module):
         with faster_convolutions(concatenated) if may_take_shortcuts(self) else nullcontext():
             return self.conv3x3(F.relu(self.conv1x1(concatenated), inplace=True)).sigmoid()
 
-    def forward(self, maps: Tensor, gate_shift: Tensor | None = None) -> Tensor:
+    def forward(self, maps: Tensor, gate_shift: Tensor | float | None = None) -> Tensor:
         """y, as (N, C, H, W), with `gate_shift` added to the gates."""
         gates = self.gates(maps)
         return blend(maps, gates if gate_shift is None else gates + gate_shift)

@@ -39,6 +39,17 @@ class Pooler:
             return torch.stack(pooled, dim=1)
         return (taps or self.find_taps(maps, rois, levels)).pool(maps, triton=self.triton)
 
+    def from_own_levels(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
+        """(R, C, h, w), each RoI from the one of its (R,) `levels`. A trace of it holds for any RoIs."""
+        if not torch.jit.is_tracing():
+            return self(maps, rois, levels[:, None]).squeeze(1)
+        members = [(levels == level).nonzero().squeeze(1) for level in range(len(maps))]
+        pooled = [
+            traced_roi_align(features, rois[rows], self.output_size, 1 / stride, self.sampling_ratio, self.aligned)
+            for features, rows, stride in zip(maps, members, self.strides)
+        ]
+        return torch.cat(pooled).index_select(0, torch.cat(members).argsort())
+
     def find_taps(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor | None = None) -> RoITaps:
         """For pooling the same RoIs from several pyramids of these sizes, such as P and M."""
         strides = self.strides[: len(maps)]

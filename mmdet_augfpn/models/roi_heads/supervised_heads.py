@@ -21,7 +21,7 @@ from ..layers.pooling import Pooler
 from ..necks import laterals_of
 from ..precision import keep_boxes_in_float32
 from .auxiliary_head import background_box, build_auxiliary_head
-from .consistent_supervision import LAMBDA, auxiliary_losses
+from .consistent_supervision import LAMBDA, Task, auxiliary_losses, sampled_auxiliary_losses
 from .soft_roi_selection import SoftRoIExtractor
 
 
@@ -32,6 +32,7 @@ class _SupervisedHead(StartsFromFPN, BatchedHead):
         aux_loss_weight: The paper's lambda.
         aux_bbox_head: Overrides for the auxiliary box head's config, which is otherwise the main head's.
         aux_mask: Whether a detector with masks has an auxiliary mask head too.
+        aux_one_lateral: Read each RoI from one lateral, drawn at random, and not from all.
     """
 
     def __init__(
@@ -40,12 +41,13 @@ class _SupervisedHead(StartsFromFPN, BatchedHead):
         aux_loss_weight: float = LAMBDA,
         aux_bbox_head: dict | None = None,
         aux_mask: bool = True,
+        aux_one_lateral: bool = False,
         **kwargs: Any,
     ) -> None:
         box_cfg = deepcopy(stages_of(kwargs['bbox_head'])[0])
         mask_cfg = deepcopy(stages_of(kwargs.get('mask_head'))[0])
         super().__init__(**kwargs)
-        self.aux_loss_weight = aux_loss_weight
+        self.aux_loss_weight, self.aux_one_lateral = aux_loss_weight, aux_one_lateral
         self.aux_bbox_head = build_auxiliary_head(box_cfg, aux_bbox_head)
         self.aux_bbox_pool = _pooler_of(self.bbox_roi_extractor)
         self.aux_mask_head = None
@@ -71,17 +73,27 @@ class _SupervisedHead(StartsFromFPN, BatchedHead):
             return super()._features_and_further_losses(stage, x, extractor, task)
         pool = self.aux_mask_pool if is_for_masks else self.aux_bbox_pool
         maps, laterals = x[: len(pool.strides)], laterals_of(x)[: len(pool.strides)]
-        shares_taps = type(extractor) is SoftRoIExtractor and [m.shape for m in maps] == [m.shape for m in laterals]
-        taps = pool.find_taps(maps, task.rois) if shares_taps else None
-        features = extractor(maps, task.rois, taps=taps) if shares_taps else extractor(maps, task.rois)
+        is_alike = [m.shape for m in maps] == [m.shape for m in laterals]
+        if self.aux_one_lateral or type(extractor) is not SoftRoIExtractor or not is_alike:
+            return extractor(maps, task.rois), self._aux_losses(head, pool, x, task, self.aux_loss_weight)
+        taps = pool.find_taps(maps, task.rois)
+        features = extractor(maps, task.rois, taps=taps)
         return features, auxiliary_losses(head, pool, laterals, task, self.aux_loss_weight, taps)
+
+    def _aux_losses(
+        self, head: nn.Module, pool: Pooler, x: Sequence[Tensor], task: Task, weight: float
+    ) -> dict[str, Tensor]:
+        laterals = laterals_of(x)[: len(pool.strides)]
+        if self.aux_one_lateral:
+            return sampled_auxiliary_losses(head, pool, laterals, task, weight)
+        return auxiliary_losses(head, pool, laterals, task, weight)
 
     def _aux_box_losses(self, x: Sequence[Tensor], samples: list[SamplingResult], weight: float) -> dict[str, Tensor]:
         """Where the stock code runs."""
         if not self.training:
             return {}
-        task, pool = StockBoxTask(samples, stages_of(self.train_cfg)[0]), self.aux_bbox_pool
-        return auxiliary_losses(self.aux_bbox_head, pool, laterals_of(x)[: len(pool.strides)], task, weight)
+        task = StockBoxTask(samples, stages_of(self.train_cfg)[0])
+        return self._aux_losses(self.aux_bbox_head, self.aux_bbox_pool, x, task, weight)
 
     def _aux_mask_losses(
         self, x: Sequence[Tensor], samples: list[SamplingResult], objects: list[InstanceData], weight: float
@@ -89,10 +101,10 @@ class _SupervisedHead(StartsFromFPN, BatchedHead):
         """Where the stock code runs."""
         if not self.training or self.aux_mask_head is None:
             return {}
-        rois, pool = bbox2roi([sample.pos_priors for sample in samples]), self.aux_mask_pool
+        rois = bbox2roi([sample.pos_priors for sample in samples])
         labels = torch.cat([sample.pos_gt_labels for sample in samples])
         task = MaskTask(rois, labels, self.aux_mask_head.get_targets(samples, objects, stages_of(self.train_cfg)[0]))
-        return auxiliary_losses(self.aux_mask_head, pool, laterals_of(x)[: len(pool.strides)], task, weight)
+        return self._aux_losses(self.aux_mask_head, self.aux_mask_pool, x, task, weight)
 
 
 @MODELS.register_module()

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from ...models.fast import FastRoIExtractor
 from ...models.layers.pooling import Pooler, levels_by_size
-from ...models.roi_heads import SoftRoIExtractor
+from ...models.roi_heads import SoftRoIExtractor, TwoViewRoIExtractor
 from ...ops.rows import pyramid_layout, pyramid_rows
 from .scans import PLACEHOLDER
 
@@ -29,7 +29,7 @@ def pool_in_windows(model: nn.Module) -> None:
     """Changes `model` in place, for tracing. The graph then needs `fill_in_scans`."""
     for parent in list(model.modules()):
         for name, child in parent.named_children():
-            if type(child) in (FastRoIExtractor, SoftRoIExtractor) and child.pool:
+            if type(child) in (FastRoIExtractor, SoftRoIExtractor, TwoViewRoIExtractor) and child.pool:
                 parent.add_module(name, _WindowExtractor(child))
 
 
@@ -42,6 +42,11 @@ class _WindowExtractor(nn.Module):
 
     def forward(self, maps: Sequence[Tensor], rois: Tensor) -> Tensor:
         extractor, levels = self.extractor, levels_by_size(self.extractor, rois, len(maps))
+        if isinstance(extractor, TwoViewRoIExtractor):
+            views = extractor.views(rois)
+            return extractor.fuse(
+                *(_as_maps(pooled(extractor.pool, maps, v.regions, v.levels[:, None])) for v in views)
+            )
         if not isinstance(extractor, SoftRoIExtractor):
             return _as_maps(pooled(extractor.pool, maps, rois, levels[:, None]))
         bins = pooled(extractor.pool, maps, rois, torch.arange(len(maps)).expand(rois.shape[0], -1))

@@ -1,0 +1,82 @@
+"""Soft RoI Selection's form for small data. It is ours, and not the paper's.
+
+A small object fills one cell of the coarser levels or less, so to read its box there again adds little. What those
+levels can add is its surroundings. So the RoI is read on FPN's own level l, and a wider view of it on the next:
+
+    features = ASF(RoIAlign(P_l, roi), conv1x1(RoIAlign(P_l+1, roi enlarged)))
+
+The convolution starts at zero and the gates at one, so a new model computes what its FPN does.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from mmdet.models.roi_heads import SingleRoIExtractor
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+
+from ..fpn_start import ExtractorStartsFromFPN
+from ..layers import AdaptiveSpatialFusion
+from ..layers.pooling import Pooler, levels_by_size
+
+GATE_SHIFT = 0.5
+"""Added to the gates, whose sigmoid starts at 1/2."""
+
+
+class View(NamedTuple):
+    regions: Tensor
+    """(R, 5) rows of image index, x1, y1, x2, y2."""
+    levels: Tensor
+    """(R,): the map that each is read from."""
+
+
+@MODELS.register_module()
+class TwoViewRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
+    """Takes the arguments and the call of `SingleRoIExtractor`.
+
+    Args:
+        wider_by: How many times the RoI's width and height the second view has.
+        gate_channels: The width of ASF's hidden layer.
+        triton: Pool with the Triton kernel.
+    """
+
+    has_float32_boxes = True
+
+    def __init__(
+        self, *args: Any, wider_by: float = 2.0, gate_channels: int = 16, triton: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        if wider_by <= 0:
+            raise ValueError(f'wider_by must be above 0, not {wider_by}.')
+        self.wider_by, self.pool = wider_by, Pooler.like(self, triton)
+        self.context = nn.Conv2d(self.out_channels, self.out_channels, 1)
+        self.fusion = AdaptiveSpatialFusion(self.out_channels, 2, gate_channels)
+        self._start_as_fpn()
+
+    def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
+        """(R, C, h, w) from the L maps P2..P5, for RoIs given as (R, 5) rows of image index, x1, y1, x2, y2."""
+        if len(feats) != self.num_inputs:
+            raise ValueError(f'Got {len(feats)} feature maps, but featmap_strides is {self.featmap_strides}.')
+        regions, levels = map(torch.cat, zip(*self.views(rois, roi_scale_factor)))
+        pooled, count = self.pool.from_own_levels(feats, regions, levels), rois.shape[0]
+        return self.fuse(pooled[:count], pooled[count:]).contiguous()
+
+    def views(self, rois: Tensor, roi_scale_factor: float | None = None) -> tuple[View, View]:
+        """FPN's own, and the wider one. On the top level, that stays on the top level."""
+        levels = levels_by_size(self, rois, self.num_inputs)
+        regions = rois if roi_scale_factor is None else self.roi_rescale(rois, roi_scale_factor)
+        next_levels = levels + (levels < self.num_inputs - 1).long()
+        return View(regions, levels), View(self.roi_rescale(regions, self.wider_by), next_levels)
+
+    def fuse(self, own: Tensor, wider: Tensor) -> Tensor:
+        """(R, C, h, w), from what was pooled for each view."""
+        return self.fusion(self.stacked(own, wider), GATE_SHIFT)
+
+    def stacked(self, own: Tensor, wider: Tensor) -> Tensor:
+        """(R, 2, C, h, w): ASF's maps. Unlike `torch.stack`, this keeps them channels-last."""
+        joined = torch.cat([own, self.context(wider).to(own.dtype)], dim=1)
+        return joined.view(own.shape[0], 2, self.out_channels, *self.pool.output_size)
+
+    def extra_repr(self) -> str:
+        return f'wider_by={self.wider_by}'
