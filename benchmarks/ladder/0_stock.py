@@ -1,5 +1,5 @@
 # The baseline: version 0.1.0's quick FPN recipe, on MMDetection's own modules.
-_base_ = '../../configs/earlier/faster_rcnn_fpn_mobilenetv2_quick.py'
+_base_ = '1_faster_modules.py'
 
 targets = dict(assigner=dict(type='MaxIoUAssigner'), sampler=dict(type='RandomSampler'))
 model = dict(
