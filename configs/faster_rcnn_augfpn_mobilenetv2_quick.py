@@ -7,6 +7,7 @@ model = dict(
         type='ConsistentSupervisionRoIHead',
         aux_one_lateral=True,
         aux_loss_weight=0.1,
+        aux_bbox_head=dict(fc_out_channels=96),
         bbox_roi_extractor=dict(type='TwoViewRoIExtractor'),
     ),
 )

@@ -1,6 +1,7 @@
 """Rewrites an FPN detector's config as an AugFPN one."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ PARTS = ('rfa', 'srs', 'cs', 'fast')
 
 POOL_RATIOS = signature(AugFPN).parameters['pool_ratios'].default
 
-SMALL_DATA_SUPERVISION = dict(aux_one_lateral=True, aux_loss_weight=0.1)
+SMALL_DATA_SUPERVISION = dict(aux_one_lateral=True, aux_loss_weight=0.1, aux_bbox_head=dict(fc_out_channels=96))
 
 SUPERVISED_HEADS = dict(
     StandardRoIHead='ConsistentSupervisionRoIHead',
@@ -122,7 +123,7 @@ def _supervise(model: Any, detector: Any, for_small_data: bool, report: Report) 
         elif detector is not model and 'semi_train_cfg' in model:
             report.leave('roi_head', f'{type_of(model)} computes the RoI losses itself')
         else:
-            options = SMALL_DATA_SUPERVISION if for_small_data else {}
+            options = deepcopy(SMALL_DATA_SUPERVISION) if for_small_data else {}
             report.retype('cs', 'roi_head', head, SUPERVISED_HEADS[type_of(head)], **options)
     elif _only_names_a_head(MODELS.get(type_of(detector))):
         report.retype('cs', '', detector, 'ConsistentSupervisionDetector')

@@ -59,8 +59,8 @@ class TwoViewRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
         if len(feats) != self.num_inputs:
             raise ValueError(f'Got {len(feats)} feature maps, but featmap_strides is {self.featmap_strides}.')
         regions, levels = map(torch.cat, zip(*self.views(rois, roi_scale_factor)))
-        pooled, count = self.pool.from_own_levels(feats, regions, levels), rois.shape[0]
-        return self.fuse(pooled[:count], pooled[count:]).contiguous()
+        own, wider = self.pool.from_own_levels(feats, regions, levels).split([rois.shape[0]] * 2)
+        return self.fuse(own, wider).contiguous()
 
     def views(self, rois: Tensor, roi_scale_factor: float | None = None) -> tuple[View, View]:
         """FPN's own, and the wider one. On the top level, that stays on the top level."""
