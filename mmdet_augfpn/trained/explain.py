@@ -73,7 +73,7 @@ def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: 
     )
     if extractor is None and assigner is None:
         raise ValueError(
-            'There is nothing to explain: the model has neither a SoftRoIExtractor nor a cross-grid assigner.'
+            'There is nothing to explain: the model has neither Soft RoI Selection nor a cross-grid assigner.'
         )
     if extractor is None and all(boxes is None for boxes in images.values()):
         raise ValueError('This model has no gates, and its assigner works on labelled objects. Pass --data DIR.')

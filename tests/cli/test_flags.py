@@ -8,6 +8,7 @@ from toy import toy
 
 from mmdet_augfpn.cli import parse
 from mmdet_augfpn.cli.sizing import keys_set, sized_on_data
+from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.walking import leaves
 
 
@@ -60,3 +61,17 @@ def test_a_missing_or_contrary_argument_gets_the_usage(command, capsys):
 def test_epochs_of_a_config_that_counts_steps():
     cfg = toy(train_cfg=dict(_delete_=True, by_epoch=False, max_iters=99))
     assert sized_on_data(cfg, parse(['train', '--epochs', '3'])).train_cfg.max_iters == 3 * 2
+
+
+def test_epochs_do_not_scale_what_the_options_set():
+    def sized(*options, epochs=24):
+        args = parse(['train', '--epochs', str(epochs), '--cfg-options', *options])
+        return sized_on_data(load_config(cfg, args.cfg_options), args)
+
+    stages = [dict(type='ConstantLR', begin=4, end=5), dict(type='MultiStepLR', end=12, milestones=[8, 11])]
+    cfg = Config(dict(model={}, train_cfg=dict(by_epoch=True, max_epochs=12), param_scheduler=stages))
+    longer = sized('param_scheduler.1.milestones=[16,22]')
+    assert (longer.param_scheduler[1].milestones, longer.param_scheduler[1].end) == ([16, 22], 24)
+    assert sized('train_cfg.val_interval=3', epochs=6).train_cfg.val_interval == 3
+    with pytest.raises(ValueError, match='leaves out a stage'):
+        sized('param_scheduler.1.gamma=0.5', epochs=2)
