@@ -13,12 +13,13 @@ from mmdet_augfpn.config.accelerate import FASTER
 from mmdet_augfpn.config.walking import sections
 from mmdet_augfpn.models.layers.pooling import Pooler
 from mmdet_augfpn.models.roi_heads import SoftRoIExtractor, TwoViewRoIExtractor
+from mmdet_augfpn.models.roi_heads.two_views import GATE_SHIFT
 
 
 class _StockPooler(Pooler):
-    """Pools from all maps, with one stock RoIAlign a level."""
+    """Pools with one stock RoIAlign a level."""
 
-    def __init__(self, extractor: SoftRoIExtractor) -> None:
+    def __init__(self, extractor: SoftRoIExtractor | TwoViewRoIExtractor) -> None:
         super().__init__(extractor.pool.output_size, extractor.featmap_strides)
         self.layers = list(extractor.roi_layers)
 
@@ -26,6 +27,12 @@ class _StockPooler(Pooler):
         # Compiled mmcv misreads channels-last maps.
         pooled = [layer(m.contiguous(), rois.to(m)) for layer, m in zip(self.layers, maps)]
         return torch.stack(pooled).transpose(0, 1)
+
+    def from_own_levels(self, maps: Sequence[Tensor], rois: Tensor, levels: Tensor) -> Tensor:
+        pooled = maps[0].new_zeros(len(rois), maps[0].shape[1], *self.output_size)
+        for level, (layer, m) in enumerate(zip(self.layers, maps)):
+            pooled[levels == level] = layer(m.contiguous(), rois[levels == level].to(m))
+        return pooled
 
 
 @MODELS.register_module()
@@ -44,14 +51,13 @@ class PlainSoftRoIExtractor(SoftRoIExtractor):
 
 @MODELS.register_module()
 class PlainTwoViewRoIExtractor(TwoViewRoIExtractor):
-    def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
-        def pooled(regions: Tensor, levels: Tensor) -> Tensor:
-            result = feats[0].new_zeros(len(regions), self.out_channels, *self.pool.output_size)
-            for level, (layer, m) in enumerate(zip(self.roi_layers, feats)):
-                result[levels == level] = layer(m.contiguous(), regions[levels == level].to(m))
-            return result
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.pool = _StockPooler(self)
 
-        return self.fuse(*(pooled(*view) for view in self.views(rois, roi_scale_factor)))
+    def fuse(self, own: Tensor, wider: Tensor) -> Tensor:
+        maps = self.stacked(own, wider)
+        return ((self.fusion.gates(maps) + GATE_SHIFT).to(maps)[:, :, None] * maps).sum(1)
 
 
 def from_stock_parts(config: Config | str) -> Config:

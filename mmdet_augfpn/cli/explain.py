@@ -24,7 +24,7 @@ def run(args: Namespace) -> None:
     if bool(args.images) == bool(args.data):
         raise ValueError('Give either images or --data DIR.')
     if args.data:
-        cfg = with_data(cfg, args, scoring_only=True, keep_model=True)
+        cfg = with_data(cfg, args, scoring_only=True, keep_model=True, trained_images='')  # nothing is scored
     images = labelled_images(cfg) if args.data else dict.fromkeys(find_images(args.images))
     model = build_detector(cfg, checkpoint).to(device())
     with results_folder(args.out, 'explain') as results:

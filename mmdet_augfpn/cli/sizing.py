@@ -5,17 +5,13 @@ from typing import Any
 
 from mmengine import Config
 
-from ..config import load_config
 from ..config.fitting import hold_settings
 from ..config.input_size import with_image_size
 from ..config.length import counts_epochs, with_batch_size
-from ..config.walking import sections
 from ..engine.devices import with_amp, without_amp
 from ..engine.length import with_epochs
 from ..engine.time_limit import with_minutes
 from .common import with_data
-
-_IN_EPOCHS_OR_STEPS = ('param_scheduler', 'train_cfg.val_', 'train_cfg.dynamic_', 'default_hooks.', 'custom_hooks')
 
 
 def add_sizing(parser: ArgumentParser) -> None:
@@ -39,30 +35,15 @@ def sized_on_data(cfg: Config, args: Namespace, **data_options: Any) -> Config:
     if args.batch_size is not None:
         cfg = with_batch_size(cfg, args.batch_size, keep_lr=any(key.endswith('optimizer.lr') for key in options))
     if args.epochs is not None and counts_epochs(cfg):
-        cfg = hold_settings(_with_epochs(cfg, args), ['epochs'])
+        cfg = hold_settings(with_epochs(cfg, args.epochs, options), ['epochs'])
     cfg = with_data(hold_settings(cfg, [], options), args, **data_options)
     if args.epochs is not None and not counts_epochs(cfg):  # only the data tells how many steps that is
-        cfg = _with_epochs(cfg, args)
+        cfg = with_epochs(cfg, args.epochs, options)
     if args.minutes is not None:
         cfg = with_minutes(cfg, args.minutes)
     if args.no_amp:
         return without_amp(cfg)
     return with_amp(cfg) if args.amp else cfg
-
-
-def _with_epochs(cfg: Config, args: Namespace) -> Config:
-    """What --cfg-options say of the schedule is meant for that length already, so it is not scaled."""
-    scaled = with_epochs(cfg, args.epochs)
-    options = {key: value for key, value in (args.cfg_options or {}).items() if key.startswith(_IN_EPOCHS_OR_STEPS)}
-    has_lost_stages = len(list(sections(scaled.get('param_scheduler')))) < len(
-        list(sections(cfg.get('param_scheduler')))
-    )
-    if has_lost_stages and any(key.startswith('param_scheduler.') for key in options):
-        raise ValueError(
-            f'--epochs {args.epochs} leaves out a stage of param_scheduler, whose stages --cfg-options name by number. '
-            'Set the length with --cfg-options too.'
-        )
-    return load_config(scaled, options)
 
 
 def keys_set(args: Namespace) -> list[str]:

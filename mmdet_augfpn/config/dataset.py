@@ -51,7 +51,8 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = F
         asked = replace(asked, held_out=data.held_out)
         data = prepare(root, asked, loading[next(iter(loaders))])
     if data.train:
-        asked = replace(asked, trained_images=sample_of(data.contents['train'].marks))
+        earlier = asked.trained_on.trained_images if asked.trained_on else None  # of a model that trains on
+        asked = replace(asked, trained_images=sample_of(data.contents['train'].marks, earlier or ''))
     source = stored_source(data.root, data.sources, asked)
     if data.train and 'train' in loaders and not keep_model and (fitted := fit_recipe(cfg, data.train)):
         print_log('\n  '.join(['The recipe, fitted to this data:', *fitted]), 'current')

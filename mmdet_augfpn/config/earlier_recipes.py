@@ -4,6 +4,7 @@ A user's config extends a recipe by its name, so a change to the recipe changes 
 checkpoint from before the change, the user's own settings are laid over the earlier form, in the zoo's `earlier/`.
 """
 
+from itertools import repeat
 from typing import Any
 
 from mmengine import Config
@@ -25,18 +26,20 @@ def on_the_recipe_of(cfg: Config, stored: dict | None) -> Config:
     if not name or not has_earlier_recipe(stored):
         return cfg
     today, earlier = (load_config(path).to_dict() for path in (zoo_config(name), ZOO / 'earlier' / f'{name}.py'))
-    return load_config(Config(_merged(cfg.to_dict(), today, earlier), filename=cfg.filename))
+    return load_config(Config(_merged(cfg.to_dict(), today, earlier, stored), filename=cfg.filename))
 
 
-def _merged(given: Any, today: Any, earlier: Any) -> Any:
-    """`earlier`, with whatever sets `given` apart from `today`."""
+def _merged(given: Any, today: Any, earlier: Any, stored: Any) -> Any:
+    """`earlier`, with whatever sets `given` apart from `today`. A value that the run has `stored` is the user's too."""
+    if isinstance(given, dict) and isinstance(today, dict) and (isinstance(earlier, dict) or earlier is _ABSENT):
+        trees = [tree if isinstance(tree, dict) else {} for tree in (given, today, earlier, stored)]
+        merged = {key: _merged(*(tree.get(key, _ABSENT) for tree in trees)) for key in trees[2] | given}
+        merged = {key: value for key, value in merged.items() if value is not _ABSENT}
+        return merged or (_ABSENT if earlier is _ABSENT else {})
     if not differing_keys(given, today):
-        return earlier
-    trees = given, today, earlier
-    if all(isinstance(tree, dict) for tree in trees):
-        merged = {key: _merged(*(tree.get(key, _ABSENT) for tree in trees)) for key in earlier | given}
-        return {key: value for key, value in merged.items() if value is not _ABSENT}
+        return earlier if given is _ABSENT or differing_keys(given, stored) else given
+    trees = [given, today, earlier]
     if all(isinstance(tree, list) for tree in trees) and len(given) == len(today) == len(earlier):
         are_steps = all(isinstance(step, dict) for step in given)
-        return list(map(_merged, *trees)) if are_steps else given
+        return list(map(_merged, given, today, earlier, repeat(_ABSENT))) if are_steps else given
     return given

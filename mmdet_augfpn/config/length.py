@@ -1,6 +1,7 @@
 """Changes how long a config trains, and on how many images a step, and keeps the rest in proportion."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from .walking import sections, type_of
 _POSITIONS = ('begin', 'end', 'T_max', 'total_steps', 'step_size')
 """The settings of a scheduler that are in epochs or steps."""
 _LOOPS_BY_EPOCH = dict(EpochBasedTrainLoop=True, TimedTrainLoop=True, IterBasedTrainLoop=False)
-_EPOCHS_IN_HOOKS = ('switch_epoch', 'num_last_epochs')
+_EPOCHS_IN_HOOKS = {'switch_epoch', 'num_last_epochs'}
 _ADAPTIVE = ('Adam', 'Muon', 'RMSprop', 'Lion', 'Adagrad')
 
 
@@ -30,26 +31,39 @@ def counts_epochs(cfg: Config) -> bool:
     return _LOOPS_BY_EPOCH[type_of(loop)]
 
 
-def with_length(cfg: Config, length: int) -> Config:
-    """A copy of `cfg` that runs for `length` of its own epochs or steps, with every stage of its schedule scaled."""
+def with_length(cfg: Config, length: int, held: Collection[str] = ()) -> Config:
+    """A copy of `cfg` that runs for `length` of its own epochs or steps, with every stage of its schedule scaled.
+
+    The dotted keys in `held` were set for that length already, and stay.
+    """
     cfg = load_config(cfg)
     by_epoch, loop = counts_epochs(cfg), cfg.train_cfg
     unit = 'max_epochs' if by_epoch else 'max_iters'
     factor, loop[unit] = length / loop[unit], length
 
     if cfg.get('param_scheduler'):
-        cfg.param_scheduler = _scaled_schedule(cfg.param_scheduler, factor)
-    for key in {'val_interval', 'val_begin'} & loop.keys():
+        for path, stage in sections(cfg.param_scheduler, 'param_scheduler'):
+            if not (is_warmup(stage) and not stage.get('by_epoch', True)):  # a warm-up in steps keeps its length
+                scale_stage(stage, factor, stage.keys() - _free_keys(stage, path, held))
+        cfg.param_scheduler = _without_empty_stages(cfg.param_scheduler)
+    free = _free_keys(loop, 'train_cfg', held)
+    for key in {'val_interval', 'val_begin'} & free:
         loop[key] = _scaled(loop[key], min(factor, 1))
-    if loop.get('dynamic_intervals'):
+    if 'dynamic_intervals' in free and loop.dynamic_intervals:
         loop.dynamic_intervals = [(_scaled(start, factor), interval) for start, interval in loop.dynamic_intervals]
-    for _, hook in sections(cfg.get('custom_hooks')):
-        hook.update({key: round(hook[key] * factor) for key in _EPOCHS_IN_HOOKS if key in hook})
+    for path, hook in sections(cfg.get('custom_hooks'), 'custom_hooks'):
+        hook.update({key: round(hook[key] * factor) for key in _free_keys(hook, path, held) & _EPOCHS_IN_HOOKS})
     hooks = cfg.get('default_hooks') or {}
-    if (saving := hooks.get('checkpoint') or {}).get('interval', 0) > 0:
+    saving = hooks.get('checkpoint') or {}
+    if 'interval' in _free_keys(saving, 'default_hooks.checkpoint', held) and saving['interval'] > 0:
         saving['interval'] = _scaled(saving['interval'], min(factor, 1))
     cfg.default_hooks = {'warmup': dict(type='mmdet.FitWarmupHook'), **hooks}
     return cfg
+
+
+def _free_keys(section: dict, path: str, held: Collection[str]) -> set[str]:
+    """Those that are not held, themselves or with all of a section above them."""
+    return {key for key in section if not any(f'{path}.{key}.'.startswith(f'{one}.') for one in held)}
 
 
 def _scaled(position: float, factor: float) -> int:
@@ -57,25 +71,22 @@ def _scaled(position: float, factor: float) -> int:
     return max(1, round(position * factor)) if position else 0
 
 
-def _scaled_schedule(schedule: Any, factor: float) -> Any:
-    """A warm-up that is counted in steps keeps its length. A stage that no longer lasts an epoch is left out."""
+def _without_empty_stages(schedule: Any) -> Any:
+    """A stage that no longer lasts an epoch is left out."""
     if isinstance(schedule, dict) and 'type' not in schedule:  # one for each optimiser
-        return {name: _scaled_schedule(own, factor) for name, own in schedule.items()}
-    stages = [schedule] if isinstance(schedule, dict) else list(schedule)
-    warmups = [stage for stage in stages if is_warmup(stage) and not stage.get('by_epoch', True)]
-    for stage in stages:
-        if stage not in warmups:
-            scale_stage(stage, factor)
+        return {name: _without_empty_stages(own) for name, own in schedule.items()}
+    stages = [schedule] if isinstance(schedule, dict) else schedule
     return [stage for stage in stages if stage.get('begin', 0) < stage.get('end', math.inf)]
 
 
-def scale_stage(stage: dict, factor: float) -> None:
-    """Moves a scheduler's positions, in place."""
+def scale_stage(stage: dict, factor: float, kept: Collection[str] = ()) -> None:
+    """Moves a scheduler's positions, in place, except the `kept` ones."""
     spans_the_stage = 'end' in stage and stage.get('T_max') == stage['end'] - stage.get('begin', 0)
-    stage.update({key: _scaled(stage[key], factor) for key in _POSITIONS if stage.get(key)})
-    if spans_the_stage:  # rounded apart, a cosine would end early or turn up again
+    has_own_ends = 'T_max' in stage and 'end' in stage and ('begin' in kept or 'end' in kept)
+    stage.update({key: _scaled(stage[key], factor) for key in _POSITIONS if stage.get(key) and key not in kept})
+    if (spans_the_stage or has_own_ends) and 'T_max' not in kept:  # or a cosine would end early, or turn up again
         stage['T_max'] = stage['end'] - stage.get('begin', 0)
-    if 'milestones' in stage:
+    if 'milestones' in stage and 'milestones' not in kept:
         stage['milestones'] = [_scaled(milestone, factor) for milestone in stage['milestones']]
 
 

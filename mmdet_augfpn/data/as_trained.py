@@ -1,13 +1,17 @@
 """Reads a folder as a model's training did. One rule serves checkpoints, stored configs and ONNX files."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from .discovery import named_source
+from .fingerprints import overlap
 from .options import DataOptions
 from .per_image.label_folder import formats_in
 from .per_image.yolo_yaml import is_yaml_name
 from .trained_on import TrainedOn
+
+_ADVICE = 'Name the annotations to score on with --val-ann (in Python, val_ann).'
 
 
 def as_trained(root: Path, files: list[str], options: DataOptions) -> DataOptions:
@@ -34,9 +38,34 @@ def _asks_for_other_labels(root: Path, options: DataOptions, before: TrainedOn) 
     return is_other_yaml or options.format not in (None, before.format or 'coco')
 
 
-def chose_the_split(root: Path, options: DataOptions, val_source: str | None, held_out: str | None) -> bool:
-    """Whether the user asked for these validation images: now, or for the model's training."""
-    before = options.trained_on
-    if before is None or options.val_ann or options.train_ann or options.format or options.holdout:
+def check_val_is_unseen(
+    root: Path, sources: Mapping[str, str], marks: str, held_out: str | None, options: DataOptions
+) -> list[str]:
+    """Refuses validation images that are mostly the model's training images, unless they were chosen.
+
+    The arguments are as in `Prepared`. Returns what the summary should say.
+    """
+    before, source = options.trained_on, sources.get('val') or sources['train']
+    trained, checked = overlap(marks, options.trained_images or '')
+    finding = f'the model was trained on {trained} of {checked} validation images that were checked'
+    if before and not _is_chosen(root, source, held_out, options, before):
+        if 2 * trained > checked:
+            raise ValueError(f'{source}: {finding}. {_ADVICE}')
+        knows_only_names = options.trained_images is None
+        if (
+            knows_only_names
+            and before.val_ann
+            and 'val' not in sources
+            and source == str(before.find(root, before.train_ann))
+        ):
+            raise ValueError(f'{source} may be what the model was trained on, and has no validation set. {_ADVICE}')
+    return [f'{finding}, which flatters the score'] if trained else []
+
+
+def _is_chosen(root: Path, source: str, held_out: str | None, options: DataOptions, before: TrainedOn) -> bool:
+    """Whether the user asked for these validation images: now, or in this very folder for the model's training."""
+    if options.val_ann or options.train_ann or options.holdout:
         return True
-    return held_out == before.held_out if held_out else val_source == str(before.find(root, before.val_ann))
+    if held_out:
+        return held_out == before.held_out
+    return str(root) == before.root and source == str(before.find(root, before.val_ann))

@@ -27,9 +27,9 @@ def joined(marks: Iterable[str]) -> str:
     return ''.join(sorted(set(marks)))
 
 
-def sample_of(marks: str) -> str:
-    """Short enough for a config."""
-    return marks[: KEPT * _DIGITS]
+def sample_of(*sets: str) -> str:
+    """Of all these marks together. Short enough for a config."""
+    return joined(mark for marks in sets for mark in _split(marks[: KEPT * _DIGITS]))[: KEPT * _DIGITS]
 
 
 def overlap(marks: str, sample: str) -> Overlap:

@@ -23,7 +23,7 @@ class DataOptions:
             validation set, so that adding images never moves one that was trained on into it.
         trained_on: The data of the model that is to be scored. Where the folder has that format and those files,
             they are read, since others may split the images in another way.
-        trained_images: The fingerprint of a model's training set. The summary counts validation images in it.
+        trained_images: The fingerprint of a model's training set. Validation images are looked up in it; '' skips that.
         min_boxes: Score only the classes that have this many training boxes.
         need_images: False reads the annotations alone.
         scoring_only: Read and check only the validation images and their annotations.

@@ -14,10 +14,10 @@ from textwrap import shorten
 import msgspec
 
 from ..files import write_whole
-from .as_trained import as_trained, chose_the_split
+from .as_trained import as_trained, check_val_is_unseen
 from .cache import cache_entry, digest, stamp
 from .classes import with_classes
-from .fingerprints import joined, overlap
+from .fingerprints import joined
 from .formats import data_folder, read_labels
 from .image_check import Loaded, decoder_versions
 from .image_reader import STOCK_LOADING
@@ -93,18 +93,9 @@ def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_L
         purpose = repr((root, list(labels), sources, settled, loading))
         with cache_entry(purpose, _version(root, labels, options.need_images), sources) as entry:
             prepared = _cached(entry) or _write(entry, root, labels, settled, loading)
-    prepared.summary = '\n  '.join([prepared.summary, *reading.remarks, *_check_val_is_unseen(prepared, options)])
+    remarks = check_val_is_unseen(root, prepared.sources, prepared.contents['val'].marks, prepared.held_out, options)
+    prepared.summary = '\n  '.join([prepared.summary, *reading.remarks, *remarks])
     return prepared
-
-
-def _check_val_is_unseen(data: Prepared, options: DataOptions) -> list[str]:
-    """Returns a remark if the model was trained on some of the validation images."""
-    trained, checked = overlap(data.contents['val'].marks, options.trained_images or '')
-    finding = f'the model was trained on {trained} of {checked} validation images that were checked'
-    if 2 * trained > checked and not chose_the_split(Path(data.root), options, data.sources.get('val'), data.held_out):
-        source = data.sources.get('val') or data.sources['train']
-        raise ValueError(f'{source}: {finding}. Name the annotations to score on with --val-ann (in Python, val_ann).')
-    return [f'{finding}, which flatters the score'] if trained else []
 
 
 @contextmanager

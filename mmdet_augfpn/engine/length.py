@@ -1,6 +1,7 @@
 """Sets a run's length in passes over its data."""
 
 import math
+from collections.abc import Collection
 
 from mmdet.registry import DATASETS
 from mmengine import Config
@@ -15,8 +16,8 @@ from .devices import join_ranks
 from .time_limit import minutes_of
 
 
-def with_epochs(cfg: Config, epochs: int) -> Config:
-    """A copy of `cfg` that trains for `epochs`, also if it counts in steps."""
+def with_epochs(cfg: Config, epochs: int, held: Collection[str] = ()) -> Config:
+    """A copy of `cfg` that trains for `epochs`, also if it counts in steps. `held` is as in `with_length`."""
     if epochs < 1:
         raise ValueError(f'--epochs must be at least 1, not {epochs}.')
     if minutes_of(cfg):
@@ -25,7 +26,7 @@ def with_epochs(cfg: Config, epochs: int) -> Config:
     for _, dataset in sections(cfg.get('train_dataloader')):
         if type_of(dataset) == 'RepeatDataset':  # or an epoch would be several passes
             dataset['times'] = 1
-    return with_length(cfg, epochs if counts_epochs(cfg) else epochs * _steps_an_epoch(cfg))
+    return with_length(cfg, epochs if counts_epochs(cfg) else epochs * _steps_an_epoch(cfg), held)
 
 
 def _steps_an_epoch(cfg: Config) -> int:

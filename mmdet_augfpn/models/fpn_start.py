@@ -87,7 +87,14 @@ class NeckStartsFromFPN(StartsFromFPN):
 
 
 class ExtractorStartsFromFPN(StartsFromFPN):
-    """The base of `TwoViewRoIExtractor`, and of `SoftRoIExtractor`, whose `start_as_fpn` it also serves."""
+    """The base of `TwoViewRoIExtractor`, and through the next class of `SoftRoIExtractor`."""
+
+    def _start_as_fpn(self) -> None:
+        self.load_state_dict(_with_size_rule(self.state_dict()))
+
+
+class GatesStartFromFPN(ExtractorStartsFromFPN):
+    """The base of `SoftRoIExtractor`. It also serves that class's `start_as_fpn`."""
 
     def _set_start(self, fusion: str, start_as_fpn: bool) -> None:
         # Either buffer goes into checkpoints, whose other weights mean nothing without it.
@@ -97,9 +104,6 @@ class ExtractorStartsFromFPN(StartsFromFPN):
         self.register_buffer('size_rule', torch.zeros(()))
         if start_as_fpn:
             self._start_as_fpn()
-
-    def _start_as_fpn(self) -> None:
-        self.load_state_dict(_with_size_rule(self.state_dict()))
 
     def gate_shift(self, fpn_levels: Tensor) -> Tensor:
         """(R, L, 1, 1), added to the gates: zero in the paper's form, where `size_rule` is 0.

@@ -19,6 +19,7 @@ from ..engine import Checkpoint, read_checkpoint
 from ..engine.checkpoint_file import write_checkpoint
 from ..files import refuse_existing
 from ..models import is_auxiliary
+from ..models.fast.roi_heads import stages_of
 from .detector import build_detector
 from .model_config import config_for
 from .stored_config import NeedsConfig, stored_sections
@@ -38,8 +39,8 @@ def upgrade(
     if replaced := own - set(own_types(cfg)):
         raise ValueError(f'{", ".join(sorted(replaced))} is a class of your own, which an upgrade would replace.')
     upgraded = build_detector(cfg, source)  # the new parts start from the FPN as they load
-    if hasattr(upgraded, 'aux_bbox_head') and not any(map(is_auxiliary, source.weights)):
-        upgraded.aux_bbox_head.init_weights()  # a one-stage detector has no head to copy
+    if not any(map(is_auxiliary, source.weights)):
+        _initialise_uncopied_head(getattr(upgraded, 'roi_head', upgraded))
     _save(upgraded, upgraded.state_dict(), weights_file, source)
     try:
         write_override(config_file, config, cfg, report.left)
@@ -47,6 +48,15 @@ def upgrade(
         weights_file.unlink()
         raise
     return report
+
+
+def _initialise_uncopied_head(owner: Any) -> None:
+    """An auxiliary head is no copy of the main one if that is a dense head, or has another width."""
+    if hasattr(owner, 'aux_bbox_head'):
+        heads = owner.aux_bbox_head, stages_of(owner.bbox_head)[0]
+        own, main = ([parameter.shape for parameter in head.parameters()] for head in heads)
+        if own != main:
+            owner.aux_bbox_head.init_weights()
 
 
 def fine_tuning_config(config: str | Path, source: Checkpoint, options: dict | None = None) -> Config:

@@ -68,10 +68,15 @@ def test_epochs_do_not_scale_what_the_options_set():
         args = parse(['train', '--epochs', str(epochs), '--cfg-options', *options])
         return sized_on_data(load_config(cfg, args.cfg_options), args)
 
-    stages = [dict(type='ConstantLR', begin=4, end=5), dict(type='MultiStepLR', end=12, milestones=[8, 11])]
+    stages = [
+        dict(type='MultiStepLR', end=12, milestones=[8, 11]),
+        dict(type='CosineAnnealingLR', begin=6, end=12, T_max=6),
+    ]
     cfg = Config(dict(model={}, train_cfg=dict(by_epoch=True, max_epochs=12), param_scheduler=stages))
-    longer = sized('param_scheduler.1.milestones=[16,22]')
-    assert (longer.param_scheduler[1].milestones, longer.param_scheduler[1].end) == ([16, 22], 24)
+    steps, cosine = sized('param_scheduler.0.milestones=[9,20]', 'param_scheduler.1.begin=16').param_scheduler
+    assert (steps.milestones, steps.end, cosine.begin, cosine.end, cosine.T_max) == ([9, 20], 24, 16, 24, 8)
     assert sized('train_cfg.val_interval=3', epochs=6).train_cfg.val_interval == 3
-    with pytest.raises(ValueError, match='leaves out a stage'):
-        sized('param_scheduler.1.gamma=0.5', epochs=2)
+    cfg.param_scheduler = stages[0]
+    assert sized('param_scheduler.gamma=0.5').param_scheduler == [
+        dict(stages[0], end=24, milestones=[16, 22], gamma=0.5)
+    ]

@@ -37,6 +37,12 @@ def test_each_recipe_finds_its_earlier_form(name):
     assert on_the_recipe_of(today, today.to_dict()) is on_the_recipe_of(today, dict(model={})) is today
 
 
+def test_a_setting_stays_the_users_also_where_todays_recipe_has_it_too():
+    name, own = FPN.replace('fpn', 'augfpn'), dict(aux_loss_weight=0.1, aux_bbox_head=dict(reg_class_agnostic=True))
+    today, earlier = (load_config(folder / name, {'model.roi_head': own}) for folder in (ZOO, EARLIER))
+    assert not differing_keys(on_the_recipe_of(today, earlier.to_dict()).to_dict(), earlier.to_dict())
+
+
 def test_its_checkpoint_detects_resumes_and_is_upgraded_as_before(here, shapes):
     picture, checkpoint = shapes / 'images/val_001.jpg', 'work_dirs/mine/epoch_1.pth'
     train(extend(EARLIER / FPN), shapes, '--imgsz', 64)

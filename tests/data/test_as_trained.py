@@ -62,11 +62,12 @@ def test_a_copy_is_split_as_in_training(make, options, validated, tmp_path):
 
 
 def test_the_users_word_wins(tmp_path):
+    """The other splits hold trained images, which is not looked into here."""
     before = trained(root := coco_and_voc(tmp_path / 'voc'), format='voc')
-    assert splits(root, before, format='coco')['val'] == {4, 5}
+    assert splits(root, before, format='coco', trained_images='')['val'] == {4, 5}
     assert splits(root, before, val_ann='train.json', scoring_only=True)['val'] == {1, 2, 3}
     before = trained(root := two_yamls(tmp_path / 'yolo'), yaml='turned.yaml')
-    assert splits(root / 'data.yaml', before, trained_images=None)['val'] == {4, 5}
+    assert splits(root / 'data.yaml', before, trained_images='')['val'] == {4, 5}
     assert splits(root / 'turned.yaml', before)['val'] == {1, 2, 3}
 
 
@@ -137,6 +138,33 @@ def test_trained_images_are_known_under_any_name(tmp_path):
 def test_a_model_that_was_validated_on_its_training_set_is_scored_there(tmp_path):
     before = trained(export(tmp_path), train_ann='train.json', val_ann='train.json')
     assert splits(tmp_path, before, scoring_only=True) == dict(val={1, 2, 3})
+
+
+def test_another_split_of_the_trained_images_is_refused(tmp_path):
+    before = trained(root := coco_and_voc(tmp_path / 'both'), format='voc')
+    with pytest.raises(ValueError, match='trained on 2 of 2'):
+        splits(root, before, format='coco')
+    before, again = trained(export(tmp_path / 'data')), export(tmp_path / 'again')
+    shutil.copy(again / 'train.json', again / 'val.json')
+    with pytest.raises(ValueError, match='trained on 3 of 3'):
+        splits(again, before, scoring_only=True)
+
+
+def test_a_model_without_hashes_goes_by_the_training_sets_name(tmp_path):
+    (export(tmp_path) / 'val.json').unlink()
+    with pytest.raises(ValueError, match='train.json may be what the model was trained on'):
+        splits(tmp_path, TrainedOn(train_ann='train.json', val_ann='val.json'), scoring_only=True)
+
+
+def test_a_model_that_trains_on_remembers_both_sets(tmp_path):
+    before, other = trained(export(tmp_path / 'data')), export(tmp_path / 'other')
+    for image in other.glob('images/*'):
+        image.write_bytes(image.read_bytes() + b'another file')
+    after = trained(other, **before.as_options())
+    assert overlap(before.trained_images, after.trained_images) == (3, 3) and overlap(*[after.trained_images] * 2) == (
+        6,
+        6,
+    )
 
 
 def test_a_renamed_validation_folder_is_asked_for(tmp_path):

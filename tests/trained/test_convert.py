@@ -101,3 +101,11 @@ def test_without_a_stored_config_the_head_follows_the_names_or_else_the_file(nam
     in_the_file = {'model.roi_head.bbox_head.num_classes': 80 if names == 'abc' else 3}
     model = load_detector(load_config(config, in_the_file), tmp_path / 'old.pth')
     assert (model.roi_head.bbox_head.num_classes, model.dataset_meta['classes']) == (3, tuple(names))
+
+
+def test_a_narrower_auxiliary_head_is_initialised(tmp_path):
+    config, _ = trained(FASTER, tmp_path)
+    config.write_text(config.read_text() + '\nsmall_data_parts = True\n')
+    main(['upgrade', str(config), str(tmp_path / 'fpn.pth'), '--out', str(tmp_path / 'up')])
+    weights = torch.load(tmp_path / 'up/augfpn.pth')['state_dict']['roi_head.aux_bbox_head.fc_reg.weight']
+    assert weights.shape[1] == 96 and weights.std().item() == pytest.approx(0.001, rel=0.2)

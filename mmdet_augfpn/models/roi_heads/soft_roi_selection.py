@@ -13,13 +13,13 @@ from mmdet.registry import MODELS
 from torch import Tensor
 
 from ...ops import RoITaps
-from ..fpn_start import ExtractorStartsFromFPN
+from ..fpn_start import GatesStartFromFPN
 from ..layers import AdaptiveSpatialFusion
 from ..layers.pooling import Pooler, levels_by_size
 
 
 @MODELS.register_module()
-class SoftRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
+class SoftRoIExtractor(GatesStartFromFPN, SingleRoIExtractor):
     """Takes the arguments and the call of `SingleRoIExtractor`.
 
     Args:
