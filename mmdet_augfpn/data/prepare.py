@@ -27,12 +27,6 @@ from .records import NOTHING, Coco
 from .splits import Labels, make_splits
 
 FOLDER_ALIASES = 8  # a link's name may be what tells the split, or that these are the images
-_OUTSIDE_THE_CACHE = (
-    'train_ann',
-    'val_ann',
-    'trained_on',
-    'trained_images',
-)  # they change nothing once labels are read
 
 
 class Contents(msgspec.Struct):
@@ -85,8 +79,11 @@ def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_L
         files = list_files(root, FOLDER_ALIASES)
         reading = read_labels(root, files, as_trained(root, files, options))
         labels = reading.labels
-        first, settled = next(iter(labels.values())), replace(options, format=reading.format, yaml=reading.yaml)
-        settled = with_classes(replace(settled, **dict.fromkeys(_OUTSIDE_THE_CACHE)), first.coco, first.source)
+        settled = replace(options, format=reading.format, yaml=reading.yaml)
+        # These change nothing once the labels are read, so they make no other cache entry.
+        settled = replace(settled, train_ann=None, val_ann=None, trained_on=None, trained_images=None)
+        first = next(iter(labels.values()))
+        settled = with_classes(settled, first.coco, first.source)
         if options.scoring_only and 'val' in labels and not options.min_boxes:
             labels.pop('train', None)
         sources = [one.source for one in labels.values()]
