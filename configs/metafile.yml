@@ -58,8 +58,8 @@ Models:
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_convnext_atto_quick.py
   Metadata:
-    Parameters: 4583331
-    FLOPs: 2340379392
+    Parameters: 4571089
+    FLOPs: 2280324992
     Input Size: 352x352
 - Name: faster_rcnn_augfpn_crossgrid_r50
   In Collection: mmdet-augfpn
@@ -79,8 +79,8 @@ Models:
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_mobilenetv2_quick.py
   Metadata:
-    Parameters: 3670891
-    FLOPs: 1722440448
+    Parameters: 3658649
+    FLOPs: 1662386048
     Input Size: 352x352
 - Name: faster_rcnn_augfpn_r101
   In Collection: mmdet-augfpn
@@ -100,15 +100,15 @@ Models:
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_r50_quick.py
   Metadata:
-    Parameters: 43478187
-    FLOPs: 25999543808
+    Parameters: 43280857
+    FLOPs: 25032558208
     Input Size: 352x352
 - Name: faster_rcnn_augfpn_sizerule_mobilenetv2_quick
   In Collection: mmdet-augfpn
   Config: configs/faster_rcnn_augfpn_sizerule_mobilenetv2_quick.py
   Metadata:
-    Parameters: 3670891
-    FLOPs: 1722440448
+    Parameters: 3658649
+    FLOPs: 1662386048
     Input Size: 352x352
 - Name: faster_rcnn_augfpn_x101
   In Collection: mmdet-augfpn
