@@ -87,21 +87,21 @@ class NeckStartsFromFPN(StartsFromFPN):
 
 
 class ExtractorStartsFromFPN(StartsFromFPN):
-    """The base of `TwoViewRoIExtractor`, and through the next class of `SoftRoIExtractor`."""
+    """A base of both extractors."""
+
+    def _mark_checkpoints(self, fusion: str) -> None:
+        """A fusion without weights leaves this buffer in them, so that they are not taken for an FPN's."""
+        self.register_buffer(f'fused_by_{fusion}', torch.ones(()))
 
     def _start_as_fpn(self) -> None:
         self.load_state_dict(_with_size_rule(self.state_dict()))
 
 
 class GatesStartFromFPN(ExtractorStartsFromFPN):
-    """The base of `SoftRoIExtractor`. It also serves that class's `start_as_fpn`."""
+    """A base of `SoftRoIExtractor`. It also serves that class's `start_as_fpn`."""
 
-    def _set_start(self, fusion: str, start_as_fpn: bool) -> None:
-        # Either buffer goes into checkpoints, whose other weights mean nothing without it.
-        if fusion != 'asf':
-            self.register_buffer(f'fused_by_{fusion}', torch.ones(()))
-            return
-        self.register_buffer('size_rule', torch.zeros(()))
+    def _set_start(self, start_as_fpn: bool) -> None:
+        self.register_buffer('size_rule', torch.zeros(()))  # a checkpoint's other weights mean nothing without it
         if start_as_fpn:
             self._start_as_fpn()
 

@@ -40,6 +40,19 @@ def test_two_views_equal_a_loop_over_the_rois(wider_by):
     close(torch.autograd.grad(ours.square().mean(), leaves), torch.autograd.grad(expected.square().mean(), leaves))
 
 
+@pytest.mark.parametrize('fusion, reduce', [('max', torch.maximum), ('sum', torch.add)])
+def test_a_baseline_fusion_reduces_the_two_views(fusion, reduce):
+    extractor, (maps, rois) = TwoViewRoIExtractor(**SETTINGS, fusion=fusion), inputs()
+    one_level_up = SingleRoIExtractor(**SETTINGS | dict(featmap_strides=[8, 16, 32, 32]))
+    wider = one_level_up([*maps[1:], maps[-1]], rois, roi_scale_factor=2.0)
+    close(extractor(maps, rois), reduce(SingleRoIExtractor(**SETTINGS)(maps, rois), wider))
+
+
+def test_two_views_can_start_at_random():
+    extractor, (maps, rois) = TwoViewRoIExtractor(**SETTINGS, start_as_fpn=False), inputs()
+    assert not torch.allclose(extractor(maps, rois), SingleRoIExtractor(**SETTINGS)(maps, rois), atol=0.1)
+
+
 @pytest.mark.parametrize('count, scale', [(40, None), (40, 1.3), (0, None)])
 def test_two_views_begin_as_the_stock_extractor_and_can_leave_it(count, scale):
     extractor, (maps, rois) = TwoViewRoIExtractor(**SETTINGS), inputs(count)

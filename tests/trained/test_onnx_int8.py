@@ -67,8 +67,9 @@ def test_windows_pool_as_torchvision_does(kind, ratio, settings):
         close(ours(*maps, rois), fine.maximum(coarse) if settings else torch.where(is_large, coarse, fine))
 
 
-def test_two_views_in_windows_equal_the_extractors_own():
-    extractor, ours = exported_pooling('TwoViewRoIExtractor', 2, finest_scale=30)
+@pytest.mark.parametrize('fusion', ['asf', 'max'])
+def test_two_views_in_windows_equal_the_extractors_own(fusion):
+    extractor, ours = exported_pooling('TwoViewRoIExtractor', 2, finest_scale=30, fusion=fusion)
     for count in 1, 45:
         *maps, rois = pooling_inputs(count, 160, 112)
         close(ours(*maps, rois), extractor(maps, rois))

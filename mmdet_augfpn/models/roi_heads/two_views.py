@@ -12,13 +12,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from mmdet.models.roi_heads import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from ..fpn_start import ExtractorStartsFromFPN
 from ..layers import AdaptiveSpatialFusion
-from ..layers.pooling import Pooler, levels_by_size
+from ..layers.pooling import levels_by_size
+from .soft_roi_selection import BASELINE_FUSIONS, FusingRoIExtractor
 
 GATE_SHIFT = 0.5
 """Added to the gates, whose sigmoid starts at 1/2."""
@@ -32,32 +31,40 @@ class View(NamedTuple):
 
 
 @MODELS.register_module()
-class TwoViewRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
+class TwoViewRoIExtractor(FusingRoIExtractor):
     """Takes the arguments and the call of `SingleRoIExtractor`.
 
     Args:
         wider_by: How many times the RoI's width and height the second view has.
         gate_channels: The width of ASF's hidden layer.
+        fusion: 'max' and 'sum' reduce the two views as they are, without the convolution or the gates.
+        start_as_fpn: False leaves the convolution and the gates random.
         triton: Pool with the Triton kernel.
     """
 
-    has_float32_boxes = True
-
     def __init__(
-        self, *args: Any, wider_by: float = 2.0, gate_channels: int = 16, triton: bool = False, **kwargs: Any
+        self,
+        *args: Any,
+        wider_by: float = 2.0,
+        gate_channels: int = 16,
+        fusion: str = 'asf',
+        start_as_fpn: bool = True,
+        triton: bool = False,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, fusion=fusion, triton=triton, **kwargs)
         if wider_by <= 0:
             raise ValueError(f'wider_by must be above 0, not {wider_by}.')
-        self.wider_by, self.pool = wider_by, Pooler.like(self, triton)
-        self.context = nn.Conv2d(self.out_channels, self.out_channels, 1)
-        self.fusion = AdaptiveSpatialFusion(self.out_channels, 2, gate_channels)
-        self._start_as_fpn()
+        self.wider_by = wider_by
+        if fusion == 'asf':
+            self.context = nn.Conv2d(self.out_channels, self.out_channels, 1)
+            self.fusion = AdaptiveSpatialFusion(self.out_channels, 2, gate_channels)
+            if start_as_fpn:
+                self._start_as_fpn()
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         """(R, C, h, w) from the L maps P2..P5, for RoIs given as (R, 5) rows of image index, x1, y1, x2, y2."""
-        if len(feats) != self.num_inputs:
-            raise ValueError(f'Got {len(feats)} feature maps, but featmap_strides is {self.featmap_strides}.')
+        self.check_levels(feats)
         regions, levels = map(torch.cat, zip(*self.views(rois, roi_scale_factor)))
         own, wider = self.pool.from_own_levels(feats, regions, levels).split([rois.shape[0]] * 2)
         return self.fuse(own, wider).contiguous()
@@ -71,6 +78,8 @@ class TwoViewRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
 
     def fuse(self, own: Tensor, wider: Tensor) -> Tensor:
         """(R, C, h, w), from what was pooled for each view."""
+        if self.mode in BASELINE_FUSIONS:
+            return BASELINE_FUSIONS[self.mode](torch.stack([own, wider], dim=1), 1)
         return self.fusion(self.stacked(own, wider), GATE_SHIFT)
 
     def stacked(self, own: Tensor, wider: Tensor) -> Tensor:
@@ -79,4 +88,4 @@ class TwoViewRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
         return joined.view(own.shape[0], 2, self.out_channels, *self.pool.output_size)
 
     def extra_repr(self) -> str:
-        return f'wider_by={self.wider_by}'
+        return f'{super().extra_repr()}, wider_by={self.wider_by}'

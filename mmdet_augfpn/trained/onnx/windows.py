@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from ...models.fast import FastRoIExtractor
 from ...models.layers.pooling import Pooler, levels_by_size
 from ...models.roi_heads import SoftRoIExtractor, TwoViewRoIExtractor
+from ...models.roi_heads.soft_roi_selection import BASELINE_FUSIONS
 from ...ops.rows import pyramid_layout, pyramid_rows
 from .scans import PLACEHOLDER
 
@@ -50,8 +51,8 @@ class _WindowExtractor(nn.Module):
         if not isinstance(extractor, SoftRoIExtractor):
             return _as_maps(pooled(extractor.pool, maps, rois, levels[:, None]))
         bins = pooled(extractor.pool, maps, rois, torch.arange(len(maps)).expand(rois.shape[0], -1))
-        if extractor.mode != 'asf':
-            return (bins.amax(dim=3) if extractor.mode == 'max' else bins.sum(dim=3)).permute(0, 3, 1, 2)
+        if extractor.mode in BASELINE_FUSIONS:
+            return BASELINE_FUSIONS[extractor.mode](bins, 3).permute(0, 3, 1, 2)
         gates = extractor.fusion.gates_of_concatenated(_as_maps(bins))
         gates = (gates + extractor.gate_shift(levels)).permute(0, 2, 3, 1)
         return _as_maps(gates.unsqueeze(3) @ bins)
