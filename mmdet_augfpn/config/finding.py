@@ -68,7 +68,7 @@ def load_config(source: Config | str | Path, options: dict | None = None) -> Con
         warnings.filterwarnings('ignore', 'pkg_resources is deprecated')  # for `mmdet::` bases; setuptools is pinned
         cfg = deepcopy(source) if isinstance(source, Config) else Config.fromfile(config_path(source))
         if options:
-            cfg.merge_from_dict(options)
+            cfg.merge_from_dict(deepcopy(options))  # merging takes each `_delete_` out of what it is given
     object.__setattr__(cfg, '__class__', TextConfig)  # `Config.fromfile` makes a plain `Config`, also for a subclass
     return cfg
 

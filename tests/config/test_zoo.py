@@ -45,3 +45,9 @@ def test_the_listings_name_every_config():
     listed = yaml.safe_load((ZOO / 'metafile.yml').read_text())['Models']
     assert sorted(model['Name'] for model in listed) == NAMES
     assert all(f'({name}.py)' in (ZOO / 'README.md').read_text() for name in NAMES)
+
+
+def test_options_serve_a_second_config_as_they_did_the_first():
+    options = {'optim_wrapper.optimizer': dict(_delete_=True, type='AdamW')}
+    for name in 'faster_rcnn_fpn_r50', 'faster_rcnn_augfpn_r50':
+        assert load_config(name, options).optim_wrapper.optimizer == dict(type='AdamW')
