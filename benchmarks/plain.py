@@ -13,7 +13,6 @@ from mmdet_augfpn.config.accelerate import FASTER
 from mmdet_augfpn.config.walking import sections
 from mmdet_augfpn.models.layers.pooling import Pooler
 from mmdet_augfpn.models.roi_heads import SoftRoIExtractor, TwoViewRoIExtractor
-from mmdet_augfpn.models.roi_heads.two_views import GATE_SHIFT
 
 
 class _StockPooler(Pooler):
@@ -57,7 +56,7 @@ class PlainTwoViewRoIExtractor(TwoViewRoIExtractor):
 
     def fuse(self, own: Tensor, wider: Tensor) -> Tensor:
         maps = self.stacked(own, wider)
-        return ((self.fusion.gates(maps) + GATE_SHIFT).to(maps)[:, :, None] * maps).sum(1)
+        return ((self.fusion.gates(maps) + self.gate_shift()).to(maps)[:, :, None] * maps).sum(1)
 
 
 def from_stock_parts(config: Config | str) -> Config:

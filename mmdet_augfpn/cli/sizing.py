@@ -33,7 +33,7 @@ def sized_on_data(cfg: Config, args: Namespace, **data_options: Any) -> Config:
     if args.imgsz is not None:
         cfg = hold_settings(with_image_size(cfg, args.imgsz), ['input_size'])
     if args.batch_size is not None:
-        cfg = with_batch_size(cfg, args.batch_size, keep_lr=any(key.endswith('optimizer.lr') for key in options))
+        cfg = with_batch_size(cfg, args.batch_size, options)
     if args.epochs is not None and counts_epochs(cfg):
         cfg = hold_settings(with_epochs(cfg, args.epochs, options), ['epochs'])
     cfg = with_data(hold_settings(cfg, [], options), args, **data_options)

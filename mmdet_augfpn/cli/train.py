@@ -7,7 +7,7 @@ from mmengine import Config
 
 from ..config import load_config, swap_with_report
 from ..config.earlier_recipes import has_earlier_recipe, on_the_recipe_of
-from ..engine import device, train
+from ..engine import Checkpoint, device, train
 from ..engine.ending import ending
 from ..engine.progress import progress_hooks
 from ..engine.starting import config_of_the_run, starting_checkpoint
@@ -37,14 +37,14 @@ def run(args: Namespace) -> None:
     if args.resume == 'auto':  # as MMDetection's script spells it
         args.resume = True
     work_dir = args.work_dir or options.get('work_dir')
-    as_written = _as_written(args, work_dir)
+    as_written, start = _as_written(args, work_dir)
     cfg = load_config(as_written, options)
     if args.augfpn:
         cfg, report = swap_with_report(cfg)
         print(*report.lines, sep='\n')
         cfg.work_dir, cfg.resume = _folder_of_a_swap(cfg), options.get('resume', False)
     cfg.launcher = args.launcher
-    cfg = sized_on_data(cfg, args)
+    cfg = sized_on_data(cfg, args, trained_images=start.data_source.get('trained_images') if start else None)
     with progress_hooks() as hooks:
         runner = train(
             cfg,
@@ -62,18 +62,17 @@ def _folder_of_a_swap(cfg: Config) -> str:
     return f'work_dirs/{Path(cfg.filename).stem}_augfpn'
 
 
-def _as_written(args: Namespace, work_dir: str | None) -> Config:
+def _as_written(args: Namespace, work_dir: str | None) -> tuple[Config, Checkpoint | None]:
+    """The config before the options, and the checkpoint that the run starts from."""
     if args.config and not args.data and _looks_like_data(Path(args.config)):
         raise ValueError(f'{args.config} is no config. If it is your data, put --data before it.')
     cfg = load_config(args.config or config_of_the_run(work_dir, args.resume) or _default_recipe(args))
     folder = dict(work_dir=_folder_of_a_swap(cfg)) if args.augfpn else {}
-    start = cfg.get('earlier_recipe') and starting_checkpoint(
-        cfg, folder | (args.cfg_options or {}), work_dir, args.resume, args.data
-    )
-    if start and has_earlier_recipe(start.config):
+    start = starting_checkpoint(cfg, folder | (args.cfg_options or {}), work_dir, args.resume, args.data)
+    if start and cfg.get('earlier_recipe') and has_earlier_recipe(start.config):
         print(f'{start.name} was trained under an earlier form of this recipe, which this run keeps.', flush=True)
         cfg = on_the_recipe_of(cfg, start.config)
-    return with_chosen_backbone(cfg, args)
+    return with_chosen_backbone(cfg, args), start
 
 
 def _looks_like_data(path: Path) -> bool:

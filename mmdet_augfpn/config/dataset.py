@@ -9,7 +9,7 @@ from mmengine import Config, ConfigDict, print_log
 
 from ..data import DataOptions, Prepared, TrainedOn, prepare
 from ..data.cache import is_cached
-from ..data.fingerprints import sample_of
+from ..data.fingerprints import overlap, sample_of
 from ..data.image_reader import loading_step
 from ..data.stored import is_released_copy, refuse_missing_folder, released_source, stored_source
 from .crowding import make_room
@@ -51,8 +51,10 @@ def use_dataset(cfg: Config | str | Path, root: str | Path, keep_model: bool = F
         asked = replace(asked, held_out=data.held_out)
         data = prepare(root, asked, loading[next(iter(loaders))])
     if data.train:
-        earlier = asked.trained_on.trained_images if asked.trained_on else None  # of a model that trains on
-        asked = replace(asked, trained_images=sample_of(data.contents['train'].marks, earlier or ''))
+        trained = sample_of(data.contents['train'].marks, asked.trained_images or '')  # and those of its start
+        asked = replace(
+            asked, trained_images=trained, val_is_trained=overlap(data.contents['val'].marks, trained).is_most
+        )
     source = stored_source(data.root, data.sources, asked)
     if data.train and 'train' in loaders and not keep_model and (fitted := fit_recipe(cfg, data.train)):
         print_log('\n  '.join(['The recipe, fitted to this data:', *fitted]), 'current')
@@ -129,6 +131,7 @@ def source_to_follow(cfg: Config) -> dict | None:
         is_alike = all(dataset.get(key) == datasets[0].get(key) for key in ('source', 'metainfo'))
         if is_filtered or not is_alike or dataset.get('data_prefix', {}).get('img') != source['root']:
             return None
+    source.pop('trained_images', None)  # they are a model's, and the next one may start afresh
     return source | dict(model_classes=classes)
 
 

@@ -4,7 +4,6 @@ A user's config extends a recipe by its name, so a change to the recipe changes 
 checkpoint from before the change, the user's own settings are laid over the earlier form, in the zoo's `earlier/`.
 """
 
-from itertools import repeat
 from typing import Any
 
 from mmengine import Config
@@ -33,13 +32,20 @@ def _merged(given: Any, today: Any, earlier: Any, stored: Any) -> Any:
     """`earlier`, with whatever sets `given` apart from `today`. A value that the run has `stored` is the user's too."""
     if isinstance(given, dict) and isinstance(today, dict) and (isinstance(earlier, dict) or earlier is _ABSENT):
         trees = [tree if isinstance(tree, dict) else {} for tree in (given, today, earlier, stored)]
+        own_type, _, earlier_type, stored_type = (tree.get('type') for tree in trees)
+        if own_type == stored_type != earlier_type:  # the user's module, to which the recipe's keys do not belong
+            trees[2] = trees[3]
         merged = {key: _merged(*(tree.get(key, _ABSENT) for tree in trees)) for key in trees[2] | given}
         merged = {key: value for key, value in merged.items() if value is not _ABSENT}
         return merged or (_ABSENT if earlier is _ABSENT else {})
     if not differing_keys(given, today):
         return earlier if given is _ABSENT or differing_keys(given, stored) else given
-    trees = [given, today, earlier]
-    if all(isinstance(tree, list) for tree in trees) and len(given) == len(today) == len(earlier):
-        are_steps = all(isinstance(step, dict) for step in given)
-        return list(map(_merged, given, today, earlier, repeat(_ABSENT))) if are_steps else given
+    if all(_are_steps(tree, like=given) for tree in (given, today, earlier)):
+        stored_steps = stored if _are_steps(stored, like=given) else [_ABSENT] * len(given)
+        return list(map(_merged, given, today, earlier, stored_steps))
     return given
+
+
+def _are_steps(tree: Any, like: Any) -> bool:
+    """Whether it is a list of sections, such as a pipeline, and as long as `like`."""
+    return isinstance(tree, list) and all(isinstance(step, dict) for step in tree) and len(tree) == len(like)

@@ -84,8 +84,11 @@ def scale_stage(stage: dict, factor: float, kept: Collection[str] = ()) -> None:
     spans_the_stage = 'end' in stage and stage.get('T_max') == stage['end'] - stage.get('begin', 0)
     has_own_ends = 'T_max' in stage and 'end' in stage and ('begin' in kept or 'end' in kept)
     stage.update({key: _scaled(stage[key], factor) for key in _POSITIONS if stage.get(key) and key not in kept})
-    if (spans_the_stage or has_own_ends) and 'T_max' not in kept:  # or a cosine would end early, or turn up again
-        stage['T_max'] = stage['end'] - stage.get('begin', 0)
+    if (spans_the_stage or has_own_ends) and 'T_max' not in kept:
+        length = stage['end'] - stage.get('begin', 0)
+        is_cyclic = has_own_ends and 2 * stage['T_max'] <= length
+        if not is_cyclic:  # or the cosine would end early, or turn up again
+            stage['T_max'] = length
     if 'milestones' in stage and 'milestones' not in kept:
         stage['milestones'] = [_scaled(milestone, factor) for milestone in stage['milestones']]
 
@@ -99,10 +102,11 @@ def rises_from_the_start(ramp: dict) -> bool:
     return not ramp.get('begin') and ramp.get('start_factor', 0) < ramp.get('end_factor', 1)
 
 
-def with_batch_size(cfg: Config, batch_size: int, keep_lr: bool = False) -> Config:
+def with_batch_size(cfg: Config, batch_size: int, held: Collection[str] = ()) -> Config:
     """A copy of `cfg` with that many images a step on each rank, which sees as many images in all.
 
     The learning rate follows the batch: in proportion for SGD, and by its square root for Adam and its kin.
+    `held` is as in `with_length`, and may name that rate.
     """
     if batch_size < 1:
         raise ValueError(f'--batch-size must be at least 1, not {batch_size}.')
@@ -111,9 +115,9 @@ def with_batch_size(cfg: Config, batch_size: int, keep_lr: bool = False) -> Conf
     cfg.train_dataloader.batch_size = batch_size
     if 'batch_size' in cfg.train_dataloader.get('sampler', {}):
         cfg.train_dataloader.sampler.batch_size = batch_size
-    if not keep_lr:
+    if not any(key.endswith('optimizer.lr') for key in held):
         _scale_learning_rate(cfg, growth)
-    return cfg if counts_epochs(cfg) else with_length(cfg, _scaled(cfg.train_cfg.max_iters, 1 / growth))
+    return cfg if counts_epochs(cfg) else with_length(cfg, _scaled(cfg.train_cfg.max_iters, 1 / growth), held)
 
 
 def has_users_rate(cfg: Config) -> bool:

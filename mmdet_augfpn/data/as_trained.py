@@ -46,26 +46,22 @@ def check_val_is_unseen(
     The arguments are as in `Prepared`. Returns what the summary should say.
     """
     before, source = options.trained_on, sources.get('val') or sources['train']
-    trained, checked = overlap(marks, options.trained_images or '')
-    finding = f'the model was trained on {trained} of {checked} validation images that were checked'
+    found = overlap(marks, options.trained_images or '')
+    finding = f'the model was trained on {found.trained} of {found.checked} validation images that were checked'
     if before and not _is_chosen(root, source, held_out, options, before):
-        if 2 * trained > checked:
+        if found.is_most:
             raise ValueError(f'{source}: {finding}. {_ADVICE}')
         knows_only_names = options.trained_images is None
-        if (
-            knows_only_names
-            and before.val_ann
-            and 'val' not in sources
-            and source == str(before.find(root, before.train_ann))
-        ):
+        is_the_training_file = 'val' not in sources and source == str(before.find(root, before.train_ann))
+        if knows_only_names and before.val_ann and is_the_training_file:
             raise ValueError(f'{source} may be what the model was trained on, and has no validation set. {_ADVICE}')
-    return [f'{finding}, which flatters the score'] if trained else []
+    return [f'{finding}, which flatters the score'] if found.trained else []
 
 
 def _is_chosen(root: Path, source: str, held_out: str | None, options: DataOptions, before: TrainedOn) -> bool:
-    """Whether the user asked for these validation images: now, or in this very folder for the model's training."""
+    """Whether the user asked for these validation images: now, or for the model's training."""
     if options.val_ann or options.train_ann or options.holdout:
         return True
     if held_out:
         return held_out == before.held_out
-    return str(root) == before.root and source == str(before.find(root, before.val_ann))
+    return before.val_is_trained and source == str(before.find(root, before.val_ann))

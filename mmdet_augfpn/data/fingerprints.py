@@ -17,6 +17,10 @@ class Overlap(NamedTuple):
     trained: int
     checked: int
 
+    @property
+    def is_most(self) -> bool:
+        return 2 * self.trained > self.checked
+
 
 def mark_of(file: str | Path) -> str:
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:_DIGITS]

@@ -24,6 +24,7 @@ class DataOptions:
         trained_on: The data of the model that is to be scored. Where the folder has that format and those files,
             they are read, since others may split the images in another way.
         trained_images: The fingerprint of a model's training set. Validation images are looked up in it; '' skips that.
+        val_is_trained: That training was validated mostly on its own images, as YOLO's coco128 is. Only stored.
         min_boxes: Score only the classes that have this many training boxes.
         need_images: False reads the annotations alone.
         scoring_only: Read and check only the validation images and their annotations.
@@ -42,6 +43,7 @@ class DataOptions:
     yaml: str | Path | None = None
     trained_on: TrainedOn | None = None
     trained_images: str | None = None
+    val_is_trained: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.classes, str):  # one name, and not its letters

@@ -81,7 +81,8 @@ def prepare(folder: str | Path, options: DataOptions, loading: Mapping = STOCK_L
         labels = reading.labels
         settled = replace(options, format=reading.format, yaml=reading.yaml)
         # These change nothing once the labels are read, so they make no other cache entry.
-        settled = replace(settled, train_ann=None, val_ann=None, trained_on=None, trained_images=None)
+        settled = replace(settled, train_ann=None, val_ann=None, trained_on=None)
+        settled = replace(settled, trained_images=None, val_is_trained=False)
         first = next(iter(labels.values()))
         settled = with_classes(settled, first.coco, first.source)
         if options.scoring_only and 'val' in labels and not options.min_boxes:

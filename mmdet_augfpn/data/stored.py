@@ -64,7 +64,7 @@ def stored_source(root: str, files: Mapping[str, str], options: DataOptions) -> 
         source[f'{split}_ann'] = _from_root(files.get(split), root)
     chosen: dict = dict(classes=tuple(options.classes or ()), holdout=options.holdout, min_boxes=options.min_boxes)
     chosen |= dict(held_out=options.held_out, format=options.format, yaml=_from_root(options.yaml, root))
-    chosen['trained_images'] = options.trained_images
+    chosen |= dict(trained_images=options.trained_images, val_is_trained=options.val_is_trained)
     return source | {name: value for name, value in chosen.items() if value}
 
 

@@ -22,6 +22,7 @@ class TrainedOn(msgspec.Struct, frozen=True, omit_defaults=True):
     classes: tuple[str, ...] | None = None
     held_out: str | None = None
     trained_images: str | None = None
+    val_is_trained: bool = False
 
     @classmethod
     def of(cls, source: Mapping) -> 'TrainedOn':

@@ -87,23 +87,20 @@ class NeckStartsFromFPN(StartsFromFPN):
 
 
 class ExtractorStartsFromFPN(StartsFromFPN):
-    """A base of both extractors."""
+    """A base of both extractors. It also serves their `start_as_fpn`."""
 
-    def _mark_checkpoints(self, fusion: str) -> None:
-        """A fusion without weights leaves this buffer in them, so that they are not taken for an FPN's."""
-        self.register_buffer(f'fused_by_{fusion}', torch.ones(()))
-
-    def _start_as_fpn(self) -> None:
-        self.load_state_dict(_with_size_rule(self.state_dict()))
+    def _set_start(self, fusion: str, start_as_fpn: bool) -> None:
+        # Either buffer goes into checkpoints, whose other weights mean nothing without it.
+        if fusion != 'asf':
+            self.register_buffer(f'fused_by_{fusion}', torch.ones(()))
+            return
+        self.register_buffer('size_rule', torch.zeros(()))
+        if start_as_fpn:
+            self.load_state_dict(_with_size_rule(self.state_dict()))
 
 
 class GatesStartFromFPN(ExtractorStartsFromFPN):
-    """A base of `SoftRoIExtractor`. It also serves that class's `start_as_fpn`."""
-
-    def _set_start(self, start_as_fpn: bool) -> None:
-        self.register_buffer('size_rule', torch.zeros(()))  # a checkpoint's other weights mean nothing without it
-        if start_as_fpn:
-            self._start_as_fpn()
+    """A base of `SoftRoIExtractor`."""
 
     def gate_shift(self, fpn_levels: Tensor) -> Tensor:
         """(R, L, 1, 1), added to the gates: zero in the paper's form, where `size_rule` is 0.
@@ -122,9 +119,7 @@ def _with_size_rule(gates: Weights) -> Weights:
     """The state dict of either extractor, changed to give the output of `SingleRoIExtractor`."""
     zeroed = [name for name in gates if name.startswith(('fusion.conv3x3.', 'context.'))]
     changed = {name: torch.zeros_like(gates[name]) for name in zeroed}
-    if 'size_rule' in gates:
-        changed['size_rule'] = torch.ones_like(gates['size_rule'])
-    return gates | changed
+    return gates | changed | dict(size_rule=torch.ones_like(gates['size_rule']))
 
 
 def _context_of(neck: Weights) -> Weights:

@@ -14,7 +14,6 @@ from tqdm import tqdm
 
 from ..config.walking import innermost_dataset
 from ..models.roi_heads import SoftRoIExtractor, TwoViewRoIExtractor
-from ..models.roi_heads.two_views import GATE_SHIFT
 from ..models.task_modules import YOLOv5CrossGridAssigner
 from ..pictures.cells import plot_cells
 from ..pictures.gates import plot_gates_by_size, plot_level_shares
@@ -49,7 +48,8 @@ def level_use(extractor: Extractor, features: tuple[Tensor, ...], boxes: Tensor)
     if isinstance(extractor, TwoViewRoIExtractor):
         views = extractor.views(rois)
         pooled = extractor.stacked(*(extractor.pool.from_own_levels(maps, *view) for view in views))
-        gates, levels = extractor.fusion.gates(pooled) + GATE_SHIFT, torch.stack([view.levels for view in views], 1)
+        gates = extractor.fusion.gates(pooled) + extractor.gate_shift()
+        levels = torch.stack([view.levels for view in views], dim=1)
     else:
         pooled = extractor.pool(maps, rois)
         gates = extractor.fusion.gates(pooled) + extractor.gate_shift(fpn_level)
@@ -67,7 +67,7 @@ def level_use(extractor: Extractor, features: tuple[Tensor, ...], boxes: Tensor)
 @torch.no_grad()
 def explain(model: Any, images: dict[Path, Tensor | None], out: Path, pictures: int, min_score: float) -> list[Path]:
     """Draws the first `pictures` of the images, given with their labelled boxes if any. Returns the files written."""
-    extractor = _first(m for m in model.modules() if isinstance(m, Extractor) and hasattr(m, 'fusion'))
+    extractor = _first(m for m in model.modules() if isinstance(m, Extractor) and m.mode == 'asf')
     assigner = _first(
         a for m in model.modules() if isinstance(a := getattr(m, 'assigner', None), YOLOv5CrossGridAssigner)
     )

@@ -76,7 +76,16 @@ def test_epochs_do_not_scale_what_the_options_set():
     steps, cosine = sized('param_scheduler.0.milestones=[9,20]', 'param_scheduler.1.begin=16').param_scheduler
     assert (steps.milestones, steps.end, cosine.begin, cosine.end, cosine.T_max) == ([9, 20], 24, 16, 24, 8)
     assert sized('train_cfg.val_interval=3', epochs=6).train_cfg.val_interval == 3
+    cfg.param_scheduler = [dict(type='CosineAnnealingLR', end=12, T_max=3)]
+    assert sized('param_scheduler.0.end=24').param_scheduler[0].T_max == 6
     cfg.param_scheduler = stages[0]
     assert sized('param_scheduler.gamma=0.5').param_scheduler == [
         dict(stages[0], end=24, milestones=[16, 22], gamma=0.5)
     ]
+
+
+def test_nor_does_the_batch_size():
+    cfg = toy(train_cfg=dict(_delete_=True, by_epoch=False, max_iters=1600))
+    args = parse(['train', '--batch-size', '8', '--cfg-options', 'train_cfg.val_interval=100'])
+    loop = sized_on_data(load_config(cfg, args.cfg_options), args).train_cfg
+    assert (loop.max_iters, loop.val_interval) == (200, 100)

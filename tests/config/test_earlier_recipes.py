@@ -25,8 +25,8 @@ _base_.test_dataloader.dataset.pipeline[1].scale = (64, 64)
 """
 
 
-def extend(base):
-    Path('mine.py').write_text(f'_base_ = {str(base)!r}\n{OWN}')
+def extend(base, own=OWN):
+    Path('mine.py').write_text(f'_base_ = {str(base)!r}\n{own}')
     return 'mine.py'
 
 
@@ -41,6 +41,23 @@ def test_a_setting_stays_the_users_also_where_todays_recipe_has_it_too():
     name, own = FPN.replace('fpn', 'augfpn'), dict(aux_loss_weight=0.1, aux_bbox_head=dict(reg_class_agnostic=True))
     today, earlier = (load_config(folder / name, {'model.roi_head': own}) for folder in (ZOO, EARLIER))
     assert not differing_keys(on_the_recipe_of(today, earlier.to_dict()).to_dict(), earlier.to_dict())
+
+
+OWN_ASSIGNER = """
+rule = dict(type='YOLOv5CrossGridAssigner', prior_generator=_base_.model.rpn_head.anchor_generator)
+model = dict(train_cfg=dict(rpn=dict(assigner=dict(_delete_=True, **rule))))
+"""
+OWN_PIPELINE = """
+steps = [dict(type='LoadImageFromFile'), dict(type='Resize', scale=(352, 352), keep_ratio=True)]
+test_dataloader = dict(dataset=dict(pipeline=[*steps, dict(type='LoadAnnotations'), dict(type='PackDetInputs')]))
+"""
+
+
+@pytest.mark.parametrize('own', [OWN_ASSIGNER, OWN_PIPELINE], ids=['assigner', 'pipeline'])
+def test_so_does_a_whole_module_or_pipeline(own, here):
+    today, earlier = (load_config(extend(folder / FPN, own)) for folder in (ZOO, EARLIER))
+    merged = on_the_recipe_of(today, earlier.to_dict())
+    assert (merged.model, merged.test_dataloader) == (earlier.model, earlier.test_dataloader)
 
 
 def test_its_checkpoint_detects_resumes_and_is_upgraded_as_before(here, shapes):

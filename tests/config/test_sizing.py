@@ -62,7 +62,7 @@ def test_the_learning_rate_follows_the_batch():
         return cfg.optim_wrapper.optimizer.lr * (batch / scaling['base_batch_size'] if scaling.get('enable') else 1)
 
     assert rate(FASTER, 4) == rate('faster_rcnn_fpn_r50', 4) == 0.005
-    assert rate(FASTER, 4, keep_lr=True) == 0.02
+    assert rate(FASTER, 4, held=['optim_wrapper.optimizer.lr']) == 0.02
     assert rate('faster_rcnn_fpn_mobilenetv2_quick', 16) == 2 * rate('faster_rcnn_fpn_mobilenetv2_quick', 4)
     assert rate('yolo_crossgrid_mobilenetv2', 2) == stock('yolo_crossgrid_mobilenetv2').optim_wrapper.optimizer.lr
 

@@ -4,6 +4,7 @@ import random
 import shutil
 
 import pytest
+from commands import train
 from exports import CLASSES, SCENES, export, loaded, perfect_score, small_config
 from label_files import NAMES, labelme, put, read, voc, write, yolo
 
@@ -11,6 +12,7 @@ from mmdet_augfpn import use_dataset
 from mmdet_augfpn.config.dataset import data_source
 from mmdet_augfpn.data import DataOptions, TrainedOn, prepare
 from mmdet_augfpn.data.fingerprints import KEPT, joined, overlap, sample_of
+from mmdet_augfpn.engine import read_checkpoint
 
 BASE = small_config()
 LISTS = {'sets/a.txt': 'p3\np4\np5\n', 'sets/b.txt': 'p1\np2\n'}
@@ -136,8 +138,13 @@ def test_trained_images_are_known_under_any_name(tmp_path):
 
 
 def test_a_model_that_was_validated_on_its_training_set_is_scored_there(tmp_path):
-    before = trained(export(tmp_path), train_ann='train.json', val_ann='train.json')
-    assert splits(tmp_path, before, scoring_only=True) == dict(val={1, 2, 3})
+    before = trained(export(tmp_path / 'coco'), train_ann='train.json', val_ann='train.json')
+    assert splits(tmp_path / 'coco', before, scoring_only=True) == dict(val={1, 2, 3})
+    honest = trained(yaml := two_yamls(tmp_path / 'yolo') / 'data.yaml')
+    yaml.write_text(f'train: images/train\nval: images/train\n{NAMES}')
+    assert splits(yaml, trained(yaml).without_places(), scoring_only=True) == dict(val={1, 2, 3})
+    with pytest.raises(ValueError, match='trained on 3 of 3'):
+        splits(yaml, honest, scoring_only=True)
 
 
 def test_another_split_of_the_trained_images_is_refused(tmp_path):
@@ -156,15 +163,15 @@ def test_a_model_without_hashes_goes_by_the_training_sets_name(tmp_path):
         splits(tmp_path, TrainedOn(train_ann='train.json', val_ann='val.json'), scoring_only=True)
 
 
-def test_a_model_that_trains_on_remembers_both_sets(tmp_path):
-    before, other = trained(export(tmp_path / 'data')), export(tmp_path / 'other')
+def test_a_model_that_trains_on_remembers_both_sets(fpn_run, shapes, here):
+    other = shutil.copytree(shapes, here / 'other')
     for image in other.glob('images/*'):
         image.write_bytes(image.read_bytes() + b'another file')
-    after = trained(other, **before.as_options())
-    assert overlap(before.trained_images, after.trained_images) == (3, 3) and overlap(*[after.trained_images] * 2) == (
-        6,
-        6,
-    )
+    first = read_checkpoint(fpn_run / 'run/best.pth')
+    for folder, start, remembered in ('on', first.name, 4), ('afresh', None, 0):
+        train(fpn_run / 'run/tiny.py', other, '--work-dir', folder, options=[f'load_from={start}'])
+        hashes = read_checkpoint(f'{folder}/best.pth').data_source['trained_images']
+        assert overlap(hashes, first.data_source['trained_images']) == (remembered, 4 + remembered)
 
 
 def test_a_renamed_validation_folder_is_asked_for(tmp_path):

@@ -37,7 +37,7 @@ class AdaptiveSpatialFusion(nn.Module):
         with faster_convolutions(concatenated) if may_take_shortcuts(self) else nullcontext():
             return self.conv3x3(F.relu(self.conv1x1(concatenated), inplace=True)).sigmoid()
 
-    def forward(self, maps: Tensor, gate_shift: Tensor | float | None = None) -> Tensor:
+    def forward(self, maps: Tensor, gate_shift: Tensor | None = None) -> Tensor:
         """y, as (N, C, H, W), with `gate_shift` added to the gates."""
         gates = self.gates(maps)
         return blend(maps, gates if gate_shift is None else gates + gate_shift)

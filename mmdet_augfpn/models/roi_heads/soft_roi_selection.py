@@ -32,8 +32,6 @@ class FusingRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
         if fusion not in (known := ['asf', *BASELINE_FUSIONS]):
             raise ValueError(f'fusion must be one of {known}, not {fusion!r}.')
         self.mode, self.pool = fusion, Pooler.like(self, triton)
-        if fusion in BASELINE_FUSIONS:
-            self._mark_checkpoints(fusion)
 
     def check_levels(self, feats: Sequence[Tensor]) -> None:
         if len(feats) != self.num_inputs:
@@ -59,7 +57,7 @@ class SoftRoIExtractor(GatesStartFromFPN, FusingRoIExtractor):
         super().__init__(*args, fusion=fusion, triton=triton, **kwargs)
         if fusion == 'asf':
             self.fusion = AdaptiveSpatialFusion(self.out_channels, self.num_inputs)
-            self._set_start(start_as_fpn)
+        self._set_start(fusion, start_as_fpn)
 
     def forward(
         self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None, taps: RoITaps | None = None

@@ -19,9 +19,6 @@ from ..layers import AdaptiveSpatialFusion
 from ..layers.pooling import levels_by_size
 from .soft_roi_selection import BASELINE_FUSIONS, FusingRoIExtractor
 
-GATE_SHIFT = 0.5
-"""Added to the gates, whose sigmoid starts at 1/2."""
-
 
 class View(NamedTuple):
     regions: Tensor
@@ -59,8 +56,7 @@ class TwoViewRoIExtractor(FusingRoIExtractor):
         if fusion == 'asf':
             self.context = nn.Conv2d(self.out_channels, self.out_channels, 1)
             self.fusion = AdaptiveSpatialFusion(self.out_channels, 2, gate_channels)
-            if start_as_fpn:
-                self._start_as_fpn()
+        self._set_start(fusion, start_as_fpn)
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         """(R, C, h, w) from the L maps P2..P5, for RoIs given as (R, 5) rows of image index, x1, y1, x2, y2."""
@@ -80,7 +76,11 @@ class TwoViewRoIExtractor(FusingRoIExtractor):
         """(R, C, h, w), from what was pooled for each view."""
         if self.mode in BASELINE_FUSIONS:
             return BASELINE_FUSIONS[self.mode](torch.stack([own, wider], dim=1), 1)
-        return self.fusion(self.stacked(own, wider), GATE_SHIFT)
+        return self.fusion(self.stacked(own, wider), self.gate_shift())
+
+    def gate_shift(self) -> Tensor:
+        """Added to the gates. In a model that started as an FPN, `size_rule` is 1, and gates of 1/2 become one."""
+        return 0.5 * self.size_rule
 
     def stacked(self, own: Tensor, wider: Tensor) -> Tensor:
         """(R, 2, C, h, w): ASF's maps. Unlike `torch.stack`, this keeps them channels-last."""
