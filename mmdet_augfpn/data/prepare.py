@@ -14,6 +14,7 @@ from textwrap import shorten
 import msgspec
 
 from ..files import write_whole
+from ..plurals import counted
 from .as_trained import as_trained, check_val_is_unseen
 from .cache import cache_entry, digest, stamp
 from .classes import with_classes
@@ -135,11 +136,10 @@ def _write(entry: Path, root: Path, labels: dict[str, Labels], options: DataOpti
         contents[split] = _contents(coco, splits.loaded)
         folders = sorted({os.path.dirname(image.file_name) + '/' for image in coco.images} - {'/'}) or ['./']
         place = ', '.join(folders if len(folders) <= 3 else [*folders[:3], '...'])
-        lines.append(
-            f'{split}: {len(coco.images)} images in {place} ({contents[split].without_objects} without objects), '
-            f'{len(coco.annotations)} boxes'
-        )
+        images, boxes = counted(len(coco.images), 'image'), counted(len(coco.annotations), 'box')
+        lines.append(f'{split}: {images} in {place} ({contents[split].without_objects} without objects), {boxes}')
     lines += [f'{count} {note}' for note, count in splits.notes.items() if count]
+    heading = f'Data with {counted(len(classes), "class")}: {shorten(", ".join(classes), 300, placeholder=" ...")}'
     prepared = Prepared(
         root=str(root),
         train=str(entry / 'train.json') if 'train' in contents else None,
@@ -148,9 +148,7 @@ def _write(entry: Path, root: Path, labels: dict[str, Labels], options: DataOpti
         sources={split: str(one.source) for split, one in labels.items()},
         contents=contents,
         held_out=splits.held_out,
-        summary='\n  '.join(
-            [f'Data with {len(classes)} classes: {shorten(", ".join(classes), 300, placeholder=" ...")}', *lines]
-        ),
+        summary='\n  '.join([heading, *lines]),
         format=options.format,
         yaml=str(options.yaml) if options.yaml else None,
     )

@@ -17,6 +17,7 @@ from ..engine.data_checks import annotation_path, check_data_is_there
 from ..engine.time_limit import minutes_of
 from ..files import write_whole
 from ..pictures.curves import plot_curves
+from ..plurals import counted
 from ..tables import as_text, markdown_table
 from .run_key import run_key
 from .runs import METRICS, run_all, score_once
@@ -38,7 +39,7 @@ def compare(
     configs = {name: _for_a_run(name, cfg) for name, cfg in configs.items()}
     _refuse_different_tests(configs)
     for name, cfg in configs.items():
-        print(f'{name}: {seeds} runs of {_length_of(cfg)}.')
+        print(f'{name}: {counted(seeds, "run")} of {_length_of(cfg)}.')
     print(f'Logs and checkpoints are under {out / "runs"}.')
     keys = {name: run_key(cfg) for name, cfg in configs.items()}
     first, parent = next(iter(configs)), out.absolute() / 'runs'
@@ -62,7 +63,7 @@ def _length_of(cfg: Config) -> str:
     if minutes := minutes_of(cfg):
         return f'{minutes:g} minutes'
     loop = cfg.train_cfg
-    return f'{loop.max_epochs} epochs' if loop.get('max_epochs') else f'{loop.get("max_iters")} steps'
+    return counted(loop.max_epochs, 'epoch') if loop.get('max_epochs') else counted(loop.get('max_iters'), 'step')
 
 
 def _runs(configs: dict[str, Config], folders: dict[tuple[str, int], Path], jobs: int) -> dict[str, list[dict]]:
@@ -171,7 +172,7 @@ def _table(report: dict[str, dict]) -> str:
     differences = [summary['difference'] for summary in report.values()]
     verdicts = [f'- {_verdict(name, names[0], one)}\n' for name, one in zip(names[1:], differences[1:])]
     seeds = len(next(iter(report.values()))['runs'])
-    note = f'Mean ± standard deviation over {seeds} paired seeds. Parameters leave out auxiliary heads.'
+    note = f'Mean ± standard deviation over {counted(seeds, "paired seed")}. Parameters leave out auxiliary heads.'
     return f'{markdown_table(header, rows)}\n{note}\n\n{"".join(verdicts)}'
 
 

@@ -291,4 +291,4 @@ def test_it_is_scored_on_the_labels_that_it_was_trained_on(onnx_file, shapes, ca
     onnx.helper.set_model_props(proto, metadata_of(load_predictor(onnx_file), source))
     onnx.save(proto, 'voc.onnx')
     augfpn('test', 'voc.onnx', '--data', data)
-    assert 'val: 1 images in voc/val/' in capsys.readouterr().out
+    assert 'val: 1 image in voc/val/' in capsys.readouterr().out
