@@ -2,9 +2,11 @@
 _base_ = 'faster_rcnn_fpn_mobilenetv2.py'
 earlier_recipe = 'faster_rcnn_fpn_mobilenetv2_quick'  # in earlier/, for the runs that began under it
 
-# With --data, these settings are chosen from the images and boxes. One that you give another value stays yours.
+# With --data, these settings are chosen from the images and boxes. To choose one yourself, give it another value
+# at its key in the model, the pipelines or train_cfg, which docs/recipes.md lists.
 fitted = dict(
     input_size=(352, 352),
+    crop_size=(256, 256),
     anchor_ratios=[0.5, 1.0, 2.0],
     anchor_scales=[3],
     size_rule=24,
@@ -16,7 +18,12 @@ fitted = dict(
     val_interval=7,
 )
 fit_to_data = dict(
-    settings=fitted, object_size=38, input_range=(320, 640), least_proposals=100, epochs_for_100_images=28
+    settings=fitted,
+    object_size=38,
+    input_range=(320, 640),
+    least_crop=256,
+    least_proposals=100,
+    epochs_for_100_images=28,
 )
 amp_where_faster = True
 small_data_parts = True  # `swap` and `--augfpn` take the parts' lighter forms
@@ -60,7 +67,7 @@ _base_.test_dataloader.dataset.pipeline[1] = dict(resize)
 train_pipeline = [
     *_base_.train_pipeline[:2],
     dict(resize, type='RandomResize', ratio_range=(0.55, 1.3)),
-    dict(type='ObjectCrop', crop_size=(256, 256)),
+    dict(type='ObjectCrop', crop_size=fitted['crop_size']),
     *_base_.train_pipeline[3:],
 ]
 in_process = dict(num_workers=0, persistent_workers=False)
@@ -86,3 +93,4 @@ param_scheduler = [
 train_cfg = dict(max_epochs=fitted['epochs'], val_interval=fitted['val_interval'])
 default_hooks = dict(checkpoint=dict(max_keep_ckpts=2))
 auto_scale_lr = None  # it scales in proportion, which suits SGD; --batch-size scales by the square root
+del fitted  # or a config that extends this one would seem to be able to change it

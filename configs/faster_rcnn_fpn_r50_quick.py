@@ -2,7 +2,14 @@
 _base_ = 'faster_rcnn_fpn_mobilenetv2_quick.py'
 earlier_recipe = None
 
-fit_to_data = dict(object_size=64, input_range=(512, 1024), least_proposals=300, epochs_for_100_images=100)
+fit_to_data = dict(
+    settings=dict(crop_size=(512, 512)),
+    object_size=64,
+    input_range=(512, 1024),
+    least_crop=512,
+    least_proposals=300,
+    epochs_for_100_images=100,
+)
 
 width = 256
 model = dict(

@@ -2,9 +2,10 @@
 _base_ = 'yolo_crossgrid_mobilenetv2.py'
 earlier_recipe = 'yolo_crossgrid_mobilenetv2_quick'  # in earlier/, for the runs that began under it
 
-# With --data, these settings are chosen from the images and boxes. One that you give another value stays yours.
-fitted = dict(input_size=(352, 352), epochs=14, val_interval=7)
-fit_to_data = dict(settings=fitted, object_size=38, input_range=(320, 640), epochs_for_100_images=28)
+# With --data, these settings are chosen from the images and boxes. To choose one yourself, give it another value
+# at its key in the model, the pipelines or train_cfg, which docs/recipes.md lists.
+fitted = dict(input_size=(352, 352), crop_size=(256, 256), epochs=14, val_interval=7)
+fit_to_data = dict(settings=fitted, object_size=38, input_range=(320, 640), least_crop=256, epochs_for_100_images=28)
 amp_where_faster = True
 
 model = dict(backbone=dict(frozen_stages=3, norm_eval=True))
@@ -15,7 +16,7 @@ resize = dict(type='Resize', scale=fitted['input_size'], keep_ratio=True)
 train_pipeline = [
     *load,
     dict(resize, type='RandomResize', ratio_range=(0.55, 1.3)),
-    dict(type='ObjectCrop', crop_size=(256, 256)),
+    dict(type='ObjectCrop', crop_size=fitted['crop_size']),
     dict(type='RandomFlip', prob=0.5),
     dict(type='PackDetInputs'),
 ]
@@ -44,3 +45,4 @@ param_scheduler = [
 ]
 train_cfg = dict(max_epochs=fitted['epochs'], val_interval=fitted['val_interval'])
 default_hooks = dict(checkpoint=dict(max_keep_ckpts=2))
+del fitted  # or a config that extends this one would seem to be able to change it

@@ -93,7 +93,9 @@ def add_data(parser: ArgumentParser, required: bool = False) -> None:
     parser.add_argument('--format', choices=FORMATS, help='which labels to read, if the folder has several kinds')
     parser.add_argument('--train-ann', metavar='FILE', help='the training annotations, if not found by name')
     parser.add_argument('--val-ann', metavar='FILE', help='the annotations to score on, if not found by name')
-    parser.add_argument('--classes', nargs='+', metavar='NAME', help='only these classes; the others are background')
+    parser.add_argument(
+        '--classes', nargs='+', action='extend', metavar='NAME', help='only these classes; the others are background'
+    )
 
 
 def add_backbone(parser: ArgumentParser) -> None:

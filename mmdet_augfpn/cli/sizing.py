@@ -36,11 +36,11 @@ def sized_on_data(cfg: Config, args: Namespace, **data_options: Any) -> Config:
         cfg = with_batch_size(cfg, args.batch_size, options)
     if args.epochs is not None and counts_epochs(cfg):
         cfg = hold_settings(with_epochs(cfg, args.epochs, options), ['epochs'])
+    if args.minutes is not None:
+        cfg = with_minutes(cfg, args.minutes)
     cfg = with_data(hold_settings(cfg, [], options), args, **data_options)
     if args.epochs is not None and not counts_epochs(cfg):  # only the data tells how many steps that is
         cfg = with_epochs(cfg, args.epochs, options)
-    if args.minutes is not None:
-        cfg = with_minutes(cfg, args.minutes)
     if args.no_amp:
         return without_amp(cfg)
     return with_amp(cfg) if args.amp else cfg

@@ -10,7 +10,7 @@ from ..config.earlier_recipes import has_earlier_recipe, on_the_recipe_of
 from ..engine import Checkpoint, device, train
 from ..engine.ending import ending
 from ..engine.progress import progress_hooks
-from ..engine.starting import config_of_the_run, starting_checkpoint
+from ..engine.starting import config_of_the_run, fitted_as_its_start, starting_checkpoint
 from ..engine.training import Origin
 from .common import add_backbone, add_config, add_run, begin_run, with_chosen_backbone
 from .sizing import add_sizing, keys_set, sized_on_data
@@ -45,6 +45,8 @@ def run(args: Namespace) -> None:
         cfg.work_dir, cfg.resume = _folder_of_a_swap(cfg), options.get('resume', False)
     cfg.launcher = args.launcher
     cfg = sized_on_data(cfg, args, trained_images=start.data_source.get('trained_images') if start else None)
+    if start:
+        cfg = fitted_as_its_start(cfg, start)
     with progress_hooks() as hooks:
         runner = train(
             cfg,

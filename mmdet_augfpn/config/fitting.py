@@ -14,7 +14,7 @@ from ..data.statistics import read_statistics
 from .finding import load_config
 from .input_fit import resize_scales
 from .recipe_rules import RULES, Facts
-from .walking import differing_keys, sections, value_at
+from .walking import differing_keys, sections, type_of, value_at
 
 KEYS = dict(
     anchor_ratios=(
@@ -33,7 +33,7 @@ KEYS = dict(
     epochs=('train_cfg.max_epochs',),
     val_interval=('train_cfg.val_interval',),
 )
-"""Where each setting but the input size stands in a config."""
+"""Where each setting but the sizes of the input and the crop stands in a config."""
 
 BOUND_TO_WEIGHTS = ('input_size', 'anchor_ratios', 'anchor_scales', 'size_rule')
 """With another value, trained weights detect something else."""
@@ -43,7 +43,10 @@ def keys_of(cfg: Any) -> dict[str, tuple[str, ...]]:
     """Where each setting stands in `cfg`, in the order in which they are chosen. The first key leads the others."""
     loaders = [name for name in ('train_dataloader', 'val_dataloader', 'test_dataloader') if cfg.get(name)]
     sizes = [_size_key(cfg[name], name) for name in loaders]
-    return dict(input_size=tuple(sizes)) | KEYS if sizes and all(sizes) else KEYS
+    steps = sections(cfg.get('train_dataloader'), 'train_dataloader')
+    crops = tuple(f'{path}.crop_size' for path, step in steps if type_of(step) == 'ObjectCrop')
+    found = dict(input_size=tuple(sizes) if all(sizes) else (), crop_size=crops)
+    return {name: keys for name, keys in found.items() if keys} | KEYS
 
 
 def _size_key(loader: dict, name: str) -> str:
@@ -56,6 +59,8 @@ def fit_recipe(cfg: Config, annotations: str) -> list[str]:
     """Fits `cfg`, in place, to a canonical training file. Returns a line for each setting that it has."""
     if not _settings(cfg) or not len((statistics := read_statistics(annotations)).sizes):
         return []
+    if unknown := [key for key in cfg.fit_to_data.get('held', ()) if value_at(cfg, key) is None]:
+        raise ValueError(f'fit_to_data.held names {unknown[0]}, which the config does not have.')
     facts = Facts(statistics, cfg.fit_to_data, {})
     lines = []
     for name, keys in keys_of(cfg).items():
@@ -76,10 +81,10 @@ def hold_settings(cfg: Config, names: Collection[str], keys: Collection[str] = (
     return cfg
 
 
-def with_fit_of(cfg: Config, trained: dict) -> Config:
+def with_fit_of(cfg: Config, trained: dict, names: Collection[str] = tuple(RULES)) -> Config:
     """A copy of `cfg` whose open settings are as in the config of a `trained` model, however the data has changed."""
     cfg = load_config(cfg)
-    for name in _settings(cfg).keys() & _settings(trained).keys() & keys_of(cfg).keys():
+    for name in _settings(cfg).keys() & _settings(trained).keys() & keys_of(cfg).keys() & set(names):
         values = {key: value_at(trained, key) for key in _open_keys(cfg, name)}
         cfg.merge_from_dict({key: value for key, value in values.items() if value is not None})
         if keys_of(cfg)[name][0] in values:

@@ -34,7 +34,7 @@ def with_image_size(cfg: Config, size: int) -> Config:
     # A limit on the shorter side, as the 800 in (1333, 800), grows to `size` too, or it would be the one to count.
     factors = _Factors(size / max(scale), size / (min(scale) if steps[0].get('keep_ratio') else max(scale)))
     for _, step in sections([*map(cfg.get, _WITH_PIPELINES), cfg.model.get('data_preprocessor')]):
-        if type_of(step) not in ('', 'ObjectCrop'):  # that crop is there to keep a step's cost the same at any size
+        if type_of(step) not in ('', 'ObjectCrop'):  # that crop is fitted to the objects
             _scale_step(step, factors)
     return cfg
 

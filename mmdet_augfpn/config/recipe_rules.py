@@ -11,6 +11,10 @@ from ..data.statistics import Statistics
 
 FINEST_STRIDE, COARSEST_STRIDE = 4, 64
 MOST_ENLARGEMENT = 1.5
+SMALL_OBJECT, LARGEST_INPUT = 12, 2048
+"""The input outgrows the recipe's range, up to the second, rather than leave the median object below the first."""
+LOST_OBJECT = 4
+"""Objects of fewer pixels fit no anchor."""
 
 
 class Facts(NamedTuple):
@@ -34,8 +38,24 @@ class Facts(NamedTuple):
 def input_size(facts: Facts) -> tuple[int, int]:
     """The median object gets the recipe's `object_size`. Even an enlarged image helps, as the strides are fixed."""
     share = np.median(np.sqrt(facts.data.sizes.prod(axis=1)))
+    least, most = facts.recipe.input_range
+    most = _rounded(SMALL_OBJECT / share, 32, most, LARGEST_INPUT)
     wanted = min(facts.recipe.object_size / share, MOST_ENLARGEMENT * np.median(facts.data.long_sides))
-    side = _rounded(wanted, 32, *facts.recipe.input_range)
+    side = _rounded(wanted, 32, least, most)
+    if share * side < LOST_OBJECT:
+        raise ValueError(
+            f'The objects are too small to learn: at an input of {side} pixels, the median one has {share * side:.1f}. '
+            f'Cut the images into tiles, or train with --imgsz {math.ceil(SMALL_OBJECT / share)}.'
+        )
+    return side, side
+
+
+def crop_size(facts: Facts) -> tuple[int, int]:
+    """It holds nine objects in ten, and the median one of each class. What it never shows whole is not learnt."""
+    lengths, labels = facts.data.sizes.max(axis=1) * facts.input_side(), facts.data.labels
+    classes, counts = np.unique(labels, return_counts=True)
+    medians = [np.median(lengths[labels == label]) for label in classes[counts >= 5]]  # a stray box decides nothing
+    side = max(32 * math.ceil(max([np.percentile(lengths, 90), *medians]) / 32), facts.recipe.least_crop)
     return side, side
 
 
@@ -72,7 +92,7 @@ def sampled_rois(facts: Facts) -> int:
 
 def class_loss_weight(facts: Facts) -> float:
     """Among many classes, most mistakes are of the class, while the box loss would still lead the gradient."""
-    return min(round(1 + math.log(facts.data.classes, 4), 1), 3.0)
+    return min(round(1 + math.log(len(np.unique(facts.data.labels)), 4), 1), 3.0)
 
 
 def epochs(facts: Facts) -> int:
@@ -93,6 +113,7 @@ RULES: dict[str, Callable[[Facts], object]] = {
     rule.__name__: rule
     for rule in (
         input_size,
+        crop_size,
         anchor_ratios,
         anchor_scales,
         size_rule,

@@ -75,8 +75,9 @@ def make_splits(labels: dict[str, Labels], options: DataOptions, loading: Mappin
         splits.records.pop('train', None)
     elif train:
         if all(annotation.iscrowd for annotation in train.annotations):
+            boxes = f'boxes of {options.classes!s:.300}' if options.classes else 'boxes'
             raise ValueError(
-                f'{labels["train"].source} has nothing to train on: no boxes, or only ones with iscrowd 1.'
+                f'{labels["train"].source} has nothing to train on: no {boxes}, or only ones with iscrowd 1.'
             )
         if options.need_images:
             shared = {image.file_name for image in train.images} & {image.file_name for image in val.images}

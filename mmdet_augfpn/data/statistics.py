@@ -14,13 +14,13 @@ class Statistics(NamedTuple):
         long_sides: (images,) in pixels.
         objects: (images,) in each image.
         sizes: (objects, 2) widths and heights, as shares of their image's longer side.
-        classes: How many have an object.
+        labels: (objects,) the id of each one's class.
     """
 
     long_sides: np.ndarray
     objects: np.ndarray
     sizes: np.ndarray
-    classes: int
+    labels: np.ndarray
 
 
 class _Image(msgspec.Struct):
@@ -48,5 +48,5 @@ def read_statistics(path: str | Path) -> Statistics:
     objects = [one for one in file.annotations if not one.iscrowd]
     owners = np.array([rows[one.image_id] for one in objects], dtype=int)
     sizes = np.array([one.bbox[2:] for one in objects]).reshape(-1, 2) / long_sides[owners, None]
-    classes = len({one.category_id for one in objects})
-    return Statistics(long_sides, np.bincount(owners, minlength=len(rows)), sizes, classes)
+    labels = np.array([one.category_id for one in objects])
+    return Statistics(long_sides, np.bincount(owners, minlength=len(rows)), sizes, labels)

@@ -101,9 +101,10 @@ def _run_meant(cfg: Config, default: RunFolder) -> RunFolder | None:
 
     folder, stored = min(runs, key=distance)
     if keys := other_settings(given, stored):
+        remedy = 'Name its classes' if '--classes' in keys else f'Add --work-dir {folder.path}'
         raise ValueError(
             f'No run was begun with these settings: the one in {folder.path} has another {", ".join(keys[:5])}. '
-            f'Add --work-dir {folder.path} to go on with it all the same, or leave out --resume to begin a new one.'
+            f'{remedy} to go on with it, or leave out --resume to begin a new one.'
         )
     return folder
 

@@ -7,6 +7,7 @@ from mmengine.hooks import Hook
 from mmengine.optim import OptimWrapperDict
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
+from ..config import load_config
 from ..config.dataset import source_to_follow, use_dataset
 from ..config.meaning import contradictions
 from ..config.walking import differing_keys, leaves
@@ -38,7 +39,7 @@ def refuse_unasked_shortening(checkpoint: Checkpoint, cfg: Config, options: Coll
     """The likeliest cause is an option that was given when the run began, and forgotten now."""
     before = (checkpoint.config or {}).get('train_cfg') or {}
     if (minutes := minutes_of(checkpoint.config or {})) and not minutes_of(cfg) and 'train_cfg.minutes' not in options:
-        raise ValueError(f'The run of {checkpoint.name} goes by the clock. Add --minutes {minutes:g}, or --epochs N.')
+        raise ValueError(f'The run of {checkpoint.name} goes by the clock. Add --minutes {minutes:g}.')
     for unit in ('max_epochs', 'max_iters'):
         key, length = f'train_cfg.{unit}', cfg.train_cfg.get(unit)
         if length and length < (before.get(unit) or 0) and key not in options:
@@ -46,6 +47,15 @@ def refuse_unasked_shortening(checkpoint: Checkpoint, cfg: Config, options: Coll
                 f'The run of {checkpoint.name} has {unit}={before[unit]}, and this config only {length}. '
                 f'Say which you mean with --cfg-options {key}=N.'
             )
+
+
+def with_epochs_for_its_minutes(cfg: Config, checkpoint: Checkpoint) -> Config:
+    """A timed run's epochs are shares of its time. Given more minutes in all, it gets more of them."""
+    stored = checkpoint.config or {}
+    if not (minutes := minutes_of(cfg)) or not (before := minutes_of(stored)):
+        return cfg
+    epochs = round(stored['train_cfg']['max_epochs'] * minutes / before)
+    return load_config(cfg, {'train_cfg.max_epochs': max(epochs, cfg.train_cfg.max_epochs)})
 
 
 def with_the_same_split(cfg: Config, checkpoint: Checkpoint) -> Config:
@@ -98,7 +108,8 @@ class ResumeHook(Hook):
     def before_train(self, runner: Runner) -> None:
         is_over = runner.epoch >= runner.max_epochs if minutes_of(runner.cfg) else runner.iter >= runner.max_iters
         if is_over:
-            runner.logger.info('This run is at its end. To train on, raise its length, as with --epochs.')
+            flag = '--minutes' if minutes_of(runner.cfg) else '--epochs'
+            runner.logger.info(f'This run is at its end. To train on, raise its length, as with {flag}.')
         elif self.is_laid_out_again:
             for group, fresh in zip(_parameter_groups(runner), self.fresh_groups):
                 group.update(fresh)

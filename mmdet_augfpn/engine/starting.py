@@ -1,12 +1,15 @@
-"""Which checkpoint a `train` command starts from, as far as that can be told before its data is read."""
+"""Which checkpoint a `train` command starts from, and what a recipe takes over from it."""
 
+import logging
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from mmengine import Config
+from mmengine import Config, print_log
 
 from ..config import load_config
+from ..config.fitting import BOUND_TO_WEIGHTS, differing_settings, with_fit_of
+from ..config.walking import innermost_dataset, value_at
 from .checkpoint_file import Checkpoint, read_checkpoint
 from .folder import RunFolder
 from .placing import default_folder
@@ -27,6 +30,24 @@ def starting_checkpoint(
         if runs := [run for run in runs if work_dir or not data or _was_trained_on(run, data)]:
             return max(runs, key=lambda run: os.path.getmtime(run.name))
     return _read(cfg.get('load_from'))
+
+
+def fitted_as_its_start(cfg: Config, start: Checkpoint) -> Config:
+    """Training on from `load_from` with the same classes keeps the fitted settings that its weights depend on."""
+    if not cfg.get('fit_to_data') or not start.classes or cfg.get('load_from') != start.name:
+        return cfg
+    classes = tuple(value_at(innermost_dataset(cfg.train_dataloader), 'metainfo.classes') or ())
+    if set(classes) != set(start.classes):
+        return cfg
+    if classes != start.classes:
+        message = f'{start.name} has the classes in the order {start.classes!s:.300}, so it starts with them mixed up.'
+        print_log(f'{message} --classes sets the order.', 'current', logging.WARNING)
+    kept = with_fit_of(cfg, start.config or {}, BOUND_TO_WEIGHTS)
+    if kept.train_dataloader != cfg.train_dataloader:  # the crop was fitted to another input size
+        kept = with_fit_of(kept, start.config or {}, ['crop_size'])
+    if lines := differing_settings(kept, cfg):
+        print_log('\n  '.join([f'In place of those, the weights of {start.name} keep:', *lines]), 'current')
+    return kept
 
 
 def config_of_the_run(work_dir: str | Path | None, resume: bool | str) -> Path | None:

@@ -21,6 +21,7 @@ from ..config import load_config
 from ..config.finding import import_plugin
 from ..config.length import counts_epochs
 from ..config.walking import type_of
+from ..plurals import counted
 from .schedule import built_schedulers, warmup_steps
 
 WARMUP_SHARE = 0.1
@@ -79,7 +80,7 @@ class TimedTrainLoop(EpochBasedTrainLoop):
         self.progress = self.epoch / self.max_epochs
         self.began = monotonic() - self.progress * self.seconds
         self.validation_seconds, self.spent_validating = self._guess_validation_seconds(), 0.0
-        self.batches = self._endless_batches()
+        self.batches, first_step = self._endless_batches(), self.iter
         while self.epoch < self.max_epochs and not self.stop_training:
             before = self.epoch
             self.run_epoch()
@@ -89,6 +90,10 @@ class TimedTrainLoop(EpochBasedTrainLoop):
                 runner.val_loop.run()
                 self.validation_seconds = monotonic() - began
                 self.spent_validating += self.validation_seconds
+        steps = self.iter - first_step
+        print_log(
+            f'That was {counted(steps, "step")}, or {steps / len(self.dataloader):.1f} times the data.', 'current'
+        )
         runner.call_hook('after_train')
         return runner.model
 

@@ -22,7 +22,14 @@ from .data_checks import check_data_is_there, refuse_existing_results, training_
 from .devices import join_ranks, with_amp_where_faster
 from .folder import RunFolder
 from .placing import Place, take_place
-from .resuming import ResumeHook, keep_lr_scaling, refuse_another_run, refuse_unasked_shortening, with_the_same_split
+from .resuming import (
+    ResumeHook,
+    keep_lr_scaling,
+    refuse_another_run,
+    refuse_unasked_shortening,
+    with_epochs_for_its_minutes,
+    with_the_same_split,
+)
 from .runner import CarefulRunner, build_runner
 from .same_run import other_settings
 from .schedule import choose_lr_scaling
@@ -102,6 +109,7 @@ def _ready_runner(cfg: Config, place: Place, scale_lr: bool, origin: Origin) -> 
         cfg = with_fit_of(refitted, checkpoint.config or {})
         if kept := differing_settings(cfg, refitted):
             print_log('\n  '.join(['In place of those, the run keeps:', *kept]), 'current')
+        cfg = with_epochs_for_its_minutes(cfg, checkpoint)
         refuse_unasked_shortening(checkpoint, cfg, origin.options)
         if not scale_lr:
             keep_lr_scaling(cfg, checkpoint)

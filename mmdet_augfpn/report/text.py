@@ -18,7 +18,9 @@ def summary(scores: Scores) -> str:
     lines = [figures_line(scores._replace(evaluations=[one])) for one in scores.evaluations] or [figures_line(scores)]
     if scores.evaluations:
         lines += ['', *_class_table(scores), '']
-        if (min_score := scores.min_score) is None:
+        if not len(scores.evaluations[0].objects.labels):
+            lines.append('These images have no labelled objects, so there is nothing to score.')
+        elif (min_score := scores.min_score) is None:
             lines.append('No object was found, at any score.')
         else:
             lines.append(

@@ -89,3 +89,7 @@ def test_nor_does_the_batch_size():
     args = parse(['train', '--batch-size', '8', '--cfg-options', 'train_cfg.val_interval=100'])
     loop = sized_on_data(load_config(cfg, args.cfg_options), args).train_cfg
     assert (loop.max_iters, loop.val_interval) == (200, 100)
+
+
+def test_classes_add_up():
+    assert parse(['train', '--classes', 'cat', 'cow', '--classes', 'dog']).classes == ['cat', 'cow', 'dog']

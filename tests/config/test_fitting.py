@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from commands import augfpn, checkpoints, detected, edit_json
 
@@ -13,11 +14,12 @@ from mmdet_augfpn import use_dataset
 from mmdet_augfpn.cli import train as train_command
 from mmdet_augfpn.config import load_config
 from mmdet_augfpn.config.fitting import fit_recipe, hold_settings, keys_of
-from mmdet_augfpn.config.recipe_rules import epochs
+from mmdet_augfpn.config.input_size import with_image_size
+from mmdet_augfpn.config.recipe_rules import Facts, crop_size, epochs
 from mmdet_augfpn.config.walking import value_at
 from mmdet_augfpn.engine import devices, read_checkpoint
 
-QUICK = 'faster_rcnn_augfpn_mobilenetv2_quick'
+QUICK, R50 = 'faster_rcnn_augfpn_mobilenetv2_quick', 'faster_rcnn_fpn_r50_quick'
 recipe = cache(load_config)
 KEYS = keys_of(recipe(QUICK))
 
@@ -37,13 +39,40 @@ def fitted(folder, cfg, side, box, objects=4, images=100, classes=1):
     [
         (1000, (80, 80), 480, 4),  # the objects get their 38 pixels
         (320, (6, 6), 480, 2),  # but no image is enlarged by more than half
-        (4000, (20, 20), 640, 2),
+        (1000, (25, 25), 640, 4),
+        (2000, (15, 15), 1600, 3),  # beyond the recipe's range, for 12 pixels
+        (4000, (16, 16), 2048, 2),
         (640, (300, 300), 320, 4),
     ],
 )
 def test_the_input_and_the_anchors_suit_the_objects(tmp_path, side, box, size, scale):
     found = fitted(tmp_path, recipe(QUICK), side, box)
     assert found['input_size'] == [(size, size)] * 3 and found['anchor_scales'] == [[scale]] * 2
+
+
+def test_objects_that_no_input_size_shows_are_refused_unless_one_is_chosen(tmp_path):
+    with pytest.raises(ValueError, match='median one has 2.0.*--imgsz 12288'):
+        fitted(tmp_path, recipe(QUICK), 4096, (4, 4))
+    assert fitted(tmp_path, hold_settings(recipe(QUICK), ['input_size']), 4096, (4, 4))['input_size'][0] == (352, 352)
+
+
+@pytest.mark.parametrize('name, least', [(QUICK, 256), ('yolo_crossgrid_mobilenetv2_quick', 256), (R50, 512)])
+def test_the_crop_holds_the_large_objects(name, least, tmp_path):
+    assert fitted(tmp_path, recipe(name), 640, (40, 40))['crop_size'] == [(least, least)]
+    enlarged = hold_settings(with_image_size(recipe(name), 1280), ['input_size'])
+    assert fitted(tmp_path, enlarged, 640, (410, 100))['crop_size'] == [(832, 832)]
+
+
+@pytest.mark.parametrize('large, side', [(5, 448), (4, 256)])
+def test_and_a_rare_large_class_among_small_ones(large, side):
+    sizes, labels = np.array([[0.05, 0.05]] * 100 + [[0.3, 0.66]] * large), np.array([0] * 100 + [1] * large)
+    facts = Facts(Mock(sizes=sizes, labels=labels), recipe(QUICK).fit_to_data, dict(input_size=(640, 640)))
+    assert crop_size(facts) == (side, side)
+
+
+def test_a_mistyped_held_key_is_refused(tmp_path):
+    with pytest.raises(ValueError, match='names train_cfg.max_epoch,'):
+        fitted(tmp_path, load_config(recipe(QUICK), {'fit_to_data.held': ['train_cfg.max_epoch']}), 640, (40, 40))
 
 
 def test_shapes_crowds_and_the_number_of_images(tmp_path):
@@ -98,6 +127,11 @@ def test_train_needs_only_a_folder_and_a_run_keeps_its_fit(here, shapes, capsys,
     assert checkpoints('work_dirs/mine') == ['epoch_1.pth', 'epoch_2.pth']
     stored = read_checkpoint('work_dirs/mine/epoch_2.pth').config
     assert value_at(stored, KEYS['anchor_ratios'][1]) == ratios and value_at(stored, KEYS['input_size'][2]) == (64, 64)
+    augfpn(
+        'train', '--data', data, '--epochs', 1, '--work-dir', 'on', '--cfg-options', 'load_from=work_dirs/mine/best.pth'
+    )
+    stored = read_checkpoint('on/best.pth').config
+    assert value_at(stored, KEYS['anchor_ratios'][0]) == ratios and value_at(stored, KEYS['input_size'][2]) == (64, 64)
     picture = next((data / 'images').iterdir())
     alone = detected('work_dirs/mine/epoch_2.pth', picture, out='alone')
     assert detected('mine.py', 'work_dirs/mine/epoch_2.pth', picture, out='with_config') == alone

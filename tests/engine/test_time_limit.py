@@ -57,13 +57,16 @@ def test_resumes_with_the_time_that_is_left(mine, shapes, monkeypatch):
     with pytest.raises((KeyboardInterrupt, SystemExit)):
         train(mine, shapes, '--minutes', 1, options=NO_VALIDATION)
     assert checkpoints(RUN)[-1] == 'epoch_6.pth'
-    with pytest.raises(SystemExit, match='Add --minutes 1,'):
+    with pytest.raises(SystemExit, match='Add --minutes 1.$'):
         train(mine, shapes, '--resume', options=NO_VALIDATION)
     clock.stop_at = math.inf
     train(mine, shapes, '--minutes', 1, '--resume', options=NO_VALIDATION)
     assert clock.now == 60
     cosine = [0.01 * (1 + math.cos(math.pi * step / 6)) for step in range(6)]
     assert rates(RUN / 'epoch_12.pth') == pytest.approx(cosine)
+    for _ in range(2):  # more minutes in all make it longer, once
+        train(mine, shapes, '--minutes', 1.5, '--resume', options=NO_VALIDATION)
+        assert clock.now == 90 and 'epoch_18.pth' in checkpoints(RUN)
 
 
 def test_a_config_that_counts_steps_may_take_more_of_them(mine, shapes, monkeypatch):

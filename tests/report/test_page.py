@@ -128,7 +128,8 @@ def test_one_class_without_detections_objects_or_image_files(objects, found, tmp
     scores = scores_of(tmp_path, ('cat',), objects, found)
     page = page_of(tmp_path, scores)
     assert page.table('classes')[1][-2:] == [str(len(objects)), str(len(found))]
-    assert 'No object was found' in ''.join(page.root.itertext()) and 'No object was found' in summary(scores)
+    assert 'No object was found' in ''.join(page.root.itertext())
+    assert ('No object was found' if objects else 'nothing to score') in summary(scores)
 
 
 def test_a_thousand_classes(tmp_path):

@@ -7,7 +7,7 @@ from torch import Tensor
 from ...ops import centres_and_sizes
 
 SIZE_TOLERANCE, CELL_TOLERANCE = 0.1, 0.05  # in pixels, and in cells
-OTHER_PRIORS = "The head's priors are not those of the assigner's prior_generator. Give both one config."
+OTHER_PRIORS = "The head's priors are not those of the assigner's prior_generator, in train_cfg. Give both one config."
 
 
 class PriorGrid:
