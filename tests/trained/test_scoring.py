@@ -52,7 +52,7 @@ def test_a_test_set_without_a_split_is_scored_whole(fpn_run, shapes, here, capsy
     augfpn('test', fpn_run / 'run/best.pth', '--data', data)
     assert 'val: 4 images' in capsys.readouterr().out
     for held_out, count in (describe(['other.jpg']), 4), (prepare(data, DataOptions()).held_out, 1), (None, 1):
-        assert f'val: {count} images' in prepare(data, DataOptions(scoring_only=True, held_out=held_out)).summary
+        assert f'val: {count} image' in prepare(data, DataOptions(scoring_only=True, held_out=held_out)).summary
 
 
 def test_any_predictor_is_scored(shapes, here):
