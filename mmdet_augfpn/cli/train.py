@@ -37,16 +37,7 @@ def run(args: Namespace) -> None:
     if args.resume == 'auto':  # as MMDetection's script spells it
         args.resume = True
     work_dir = args.work_dir or options.get('work_dir')
-    as_written, start = _as_written(args, work_dir)
-    cfg = load_config(as_written, options)
-    if args.augfpn:
-        cfg, report = swap_with_report(cfg)
-        print(*report.lines, sep='\n')
-        cfg.work_dir, cfg.resume = _folder_of_a_swap(cfg), options.get('resume', False)
-    cfg.launcher = args.launcher
-    cfg = sized_on_data(cfg, args, trained_images=start.data_source.get('trained_images') if start else None)
-    if start:
-        cfg = fitted_as_its_start(cfg, start)
+    as_written, cfg = _configs(args, work_dir)
     with progress_hooks() as hooks:
         runner = train(
             cfg,
@@ -58,6 +49,21 @@ def run(args: Namespace) -> None:
         )
     if runner.rank == 0:
         print(ending(runner))
+
+
+def _configs(args: Namespace, work_dir: str | None) -> tuple[Config, Config]:
+    """As it was written, and with the options and the data."""
+    options = args.cfg_options or {}
+    as_written, start = _as_written(args, work_dir)
+    cfg = load_config(as_written, options)
+    if args.augfpn:
+        cfg, report = swap_with_report(cfg)
+        print(*report.lines, sep='\n')
+        cfg.work_dir, cfg.resume = _folder_of_a_swap(cfg), options.get('resume', False)
+    cfg.launcher = args.launcher
+    if start and start.name == cfg.get('load_from'):  # a resumed run gets the same from its own checkpoint
+        return as_written, fitted_as_its_start(sized_on_data(cfg, args, **start.images_seen), start)
+    return as_written, sized_on_data(cfg, args)
 
 
 def _folder_of_a_swap(cfg: Config) -> str:

@@ -77,19 +77,26 @@ def hold_settings(cfg: Config, names: Collection[str], keys: Collection[str] = (
     cfg = load_config(cfg)
     for name in _settings(cfg):
         own = [key for key in keys_of(cfg).get(name, ()) if key in keys or name in names]
+        own = [key for key in own if value_at(cfg, key) is not None]
         cfg.fit_to_data['held'] = sorted({*cfg.fit_to_data.get('held', ()), *own})
     return cfg
 
 
 def with_fit_of(cfg: Config, trained: dict, names: Collection[str] = tuple(RULES)) -> Config:
     """A copy of `cfg` whose open settings are as in the config of a `trained` model, however the data has changed."""
-    cfg = load_config(cfg)
-    for name in _settings(cfg).keys() & _settings(trained).keys() & keys_of(cfg).keys() & set(names):
-        values = {key: value_at(trained, key) for key in _open_keys(cfg, name)}
+    cfg, theirs = load_config(cfg), keys_of(trained)
+    for name in _settings(cfg).keys() & _settings(trained).keys() & keys_of(cfg).keys() & theirs.keys() & set(names):
+        values = {key: value_at(trained, _counterpart(key, theirs[name])) for key in _open_keys(cfg, name)}
         cfg.merge_from_dict({key: value for key, value in values.items() if value is not None})
         if keys_of(cfg)[name][0] in values:
             cfg.fit_to_data.settings[name] = _settings(trained)[name]
     return cfg
+
+
+def _counterpart(key: str, others: tuple[str, ...]) -> str:
+    """Among another config's keys of the same setting. There, a pipeline's step may have another place."""
+    in_the_same_loader = (other for other in others if other.partition('.')[0] == key.partition('.')[0])
+    return key if key in others else next(in_the_same_loader, others[0])
 
 
 def differing_settings(cfg: Config, other: Config) -> list[str]:

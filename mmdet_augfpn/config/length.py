@@ -86,7 +86,7 @@ def scale_stage(stage: dict, factor: float, kept: Collection[str] = ()) -> None:
     stage.update({key: _scaled(stage[key], factor) for key in _POSITIONS if stage.get(key) and key not in kept})
     if (spans_the_stage or has_own_ends) and 'T_max' not in kept:
         length = stage['end'] - stage.get('begin', 0)
-        is_cyclic = has_own_ends and 2 * stage['T_max'] <= length
+        is_cyclic = has_own_ends and 2 * stage['T_max'] < length
         if not is_cyclic:  # or the cosine would end early, or turn up again
             stage['T_max'] = length
     if 'milestones' in stage and 'milestones' not in kept:
@@ -117,7 +117,9 @@ def with_batch_size(cfg: Config, batch_size: int, held: Collection[str] = ()) ->
         cfg.train_dataloader.sampler.batch_size = batch_size
     if not any(key.endswith('optimizer.lr') for key in held):
         _scale_learning_rate(cfg, growth)
-    return cfg if counts_epochs(cfg) else with_length(cfg, _scaled(cfg.train_cfg.max_iters, 1 / growth), held)
+    if counts_epochs(cfg) or 'train_cfg.max_iters' in held:
+        return cfg
+    return with_length(cfg, _scaled(cfg.train_cfg.max_iters, 1 / growth), held)
 
 
 def has_users_rate(cfg: Config) -> bool:

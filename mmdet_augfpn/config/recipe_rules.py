@@ -55,7 +55,8 @@ def crop_size(facts: Facts) -> tuple[int, int]:
     lengths, labels = facts.data.sizes.max(axis=1) * facts.input_side(), facts.data.labels
     classes, counts = np.unique(labels, return_counts=True)
     medians = [np.median(lengths[labels == label]) for label in classes[counts >= 5]]  # a stray box decides nothing
-    side = max(32 * math.ceil(max([np.percentile(lengths, 90), *medians]) / 32), facts.recipe.least_crop)
+    wanted = 32 * math.ceil(max([np.percentile(lengths, 90), *medians]) / 32)
+    side = _rounded(wanted, 32, facts.recipe.least_crop, facts.recipe.input_range[1])
     return side, side
 
 

@@ -12,7 +12,7 @@ from mmdet.structures.bbox import get_box_tensor
 class ObjectCrop(RandomCrop):
     """`RandomCrop` to a (width, height) in pixels, which most often holds one of the objects whole.
 
-    A step then costs the same at any input size, and few of its pixels are spent on empty background.
+    A step's cost then follows the crop and not the input size, and few of its pixels are spent on empty background.
 
     Args:
         around_object: The share of crops that are placed so, equally often for each class in the image. The others

@@ -81,6 +81,11 @@ class Checkpoint:
         return data_source(Config(self.config)) or {}
 
     @property
+    def images_seen(self) -> dict:
+        """For `use_dataset`, to train on: the images that the model was trained on, and those that were held out."""
+        return {key: value for key, value in self.data_source.items() if key in ('trained_images', 'held_out')}
+
+    @property
     def data_options(self) -> dict:
         """For `use_dataset`: the labels that the model knows, and the validation images that it has never seen."""
         as_trained = TrainedOn.of(self.data_source).as_options() if self.data_source else {}

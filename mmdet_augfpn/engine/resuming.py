@@ -1,5 +1,6 @@
 """Goes on with a run from its checkpoint, under a config that may have grown longer."""
 
+import math
 from collections.abc import Collection
 
 from mmengine import Config
@@ -8,9 +9,10 @@ from mmengine.optim import OptimWrapperDict
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from ..config import load_config
-from ..config.dataset import source_to_follow, use_dataset
+from ..config.dataset import data_source, source_to_follow, use_dataset
 from ..config.meaning import contradictions
 from ..config.walking import differing_keys, leaves
+from ..data.fingerprints import sample_of
 from .checkpoint_file import Checkpoint
 from .same_run import MIXED_PRECISION
 from .schedule import Length, fast_forward, stretched
@@ -54,16 +56,21 @@ def with_epochs_for_its_minutes(cfg: Config, checkpoint: Checkpoint) -> Config:
     stored = checkpoint.config or {}
     if not (minutes := minutes_of(cfg)) or not (before := minutes_of(stored)):
         return cfg
-    epochs = round(stored['train_cfg']['max_epochs'] * minutes / before)
+    epochs = math.ceil(stored['train_cfg']['max_epochs'] * (minutes / before))
     return load_config(cfg, {'train_cfg.max_epochs': max(epochs, cfg.train_cfg.max_epochs)})
 
 
 def with_the_same_split(cfg: Config, checkpoint: Checkpoint) -> Config:
-    """Drawn anew from more images, a seeded validation split would hold some that the run has trained on."""
-    source, before = source_to_follow(cfg) or {}, checkpoint.data_source
-    if source.get('held_out') and before.get('held_out') not in (None, source['held_out']):
-        return use_dataset(cfg, **source | dict(held_out=before['held_out']))
-    return cfg
+    """Drawn anew from more images, a seeded validation split would hold some that the run has trained on.
+
+    The run also remembers the images that it was trained on, and that the data does not have.
+    """
+    if (source := source_to_follow(cfg)) is None:
+        return cfg
+    seen, own = checkpoint.images_seen, (data_source(cfg) or {}).get('trained_images', '')
+    is_split_anew = source.get('held_out') and seen.get('held_out') not in (None, source['held_out'])
+    knows_other_images = sample_of(own, seen.get('trained_images', '')) != own
+    return use_dataset(cfg, **source | seen) if is_split_anew or knows_other_images else cfg
 
 
 def keep_lr_scaling(cfg: Config, checkpoint: Checkpoint) -> None:
@@ -103,7 +110,7 @@ class ResumeHook(Hook):
             self.fresh_groups = [dict(group) for group in _parameter_groups(runner)]
             checkpoint.pop('param_schedulers', None)
             if isinstance(runner.train_loop, EpochBasedTrainLoop):
-                checkpoint['meta']['iter'] = checkpoint['meta']['epoch'] * len(runner.train_dataloader)
+                checkpoint['meta']['iter'] = checkpoint['meta']['epoch'] * runner.max_iters // runner.max_epochs
 
     def before_train(self, runner: Runner) -> None:
         is_over = runner.epoch >= runner.max_epochs if minutes_of(runner.cfg) else runner.iter >= runner.max_iters

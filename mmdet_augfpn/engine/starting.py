@@ -34,7 +34,7 @@ def starting_checkpoint(
 
 def fitted_as_its_start(cfg: Config, start: Checkpoint) -> Config:
     """Training on from `load_from` with the same classes keeps the fitted settings that its weights depend on."""
-    if not cfg.get('fit_to_data') or not start.classes or cfg.get('load_from') != start.name:
+    if not cfg.get('fit_to_data') or not start.classes:
         return cfg
     classes = tuple(value_at(innermost_dataset(cfg.train_dataloader), 'metainfo.classes') or ())
     if set(classes) != set(start.classes):

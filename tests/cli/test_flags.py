@@ -75,6 +75,7 @@ def test_epochs_do_not_scale_what_the_options_set():
     cfg = Config(dict(model={}, train_cfg=dict(by_epoch=True, max_epochs=12), param_scheduler=stages))
     steps, cosine = sized('param_scheduler.0.milestones=[9,20]', 'param_scheduler.1.begin=16').param_scheduler
     assert (steps.milestones, steps.end, cosine.begin, cosine.end, cosine.T_max) == ([9, 20], 24, 16, 24, 8)
+    assert sized('param_scheduler.1.begin=0').param_scheduler[1].T_max == 24
     assert sized('train_cfg.val_interval=3', epochs=6).train_cfg.val_interval == 3
     cfg.param_scheduler = [dict(type='CosineAnnealingLR', end=12, T_max=3)]
     assert sized('param_scheduler.0.end=24').param_scheduler[0].T_max == 6
@@ -89,6 +90,8 @@ def test_nor_does_the_batch_size():
     args = parse(['train', '--batch-size', '8', '--cfg-options', 'train_cfg.val_interval=100'])
     loop = sized_on_data(load_config(cfg, args.cfg_options), args).train_cfg
     assert (loop.max_iters, loop.val_interval) == (200, 100)
+    args = parse(['train', '--batch-size', '8', '--cfg-options', 'train_cfg.max_iters=1000'])
+    assert sized_on_data(load_config(cfg, args.cfg_options), args).train_cfg.max_iters == 1000
 
 
 def test_classes_add_up():

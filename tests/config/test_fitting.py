@@ -13,7 +13,7 @@ from commands import augfpn, checkpoints, detected, edit_json
 from mmdet_augfpn import use_dataset
 from mmdet_augfpn.cli import train as train_command
 from mmdet_augfpn.config import load_config
-from mmdet_augfpn.config.fitting import fit_recipe, hold_settings, keys_of
+from mmdet_augfpn.config.fitting import fit_recipe, hold_settings, keys_of, with_fit_of
 from mmdet_augfpn.config.input_size import with_image_size
 from mmdet_augfpn.config.recipe_rules import Facts, crop_size, epochs
 from mmdet_augfpn.config.walking import value_at
@@ -60,7 +60,8 @@ def test_objects_that_no_input_size_shows_are_refused_unless_one_is_chosen(tmp_p
 def test_the_crop_holds_the_large_objects(name, least, tmp_path):
     assert fitted(tmp_path, recipe(name), 640, (40, 40))['crop_size'] == [(least, least)]
     enlarged = hold_settings(with_image_size(recipe(name), 1280), ['input_size'])
-    assert fitted(tmp_path, enlarged, 640, (410, 100))['crop_size'] == [(832, 832)]
+    assert fitted(tmp_path, enlarged, 640, (280, 100))['crop_size'] == [(576, 576)]
+    assert fitted(tmp_path, enlarged, 640, (640, 100))['crop_size'] == [(recipe(name).fit_to_data.input_range[1],) * 2]
 
 
 @pytest.mark.parametrize('large, side', [(5, 448), (4, 256)])
@@ -68,6 +69,18 @@ def test_and_a_rare_large_class_among_small_ones(large, side):
     sizes, labels = np.array([[0.05, 0.05]] * 100 + [[0.3, 0.66]] * large), np.array([0] * 100 + [1] * large)
     facts = Facts(Mock(sizes=sizes, labels=labels), recipe(QUICK).fit_to_data, dict(input_size=(640, 640)))
     assert crop_size(facts) == (side, side)
+
+
+def test_a_setting_that_the_config_lacks_is_not_held(tmp_path):
+    cfg = hold_settings(load_config(recipe(QUICK), {KEYS['anchor_ratios'][1]: None}), ['anchor_ratios'])
+    assert fitted(tmp_path, cfg, 640, (20, 60))['anchor_ratios'] == [[0.5, 1, 2], None]
+
+
+def test_a_trained_models_input_size_is_found_in_another_pipeline():
+    trained, cfg = with_image_size(recipe(QUICK), 640).to_dict(), load_config(recipe(QUICK))
+    cfg.train_dataloader.dataset.pipeline.insert(2, dict(type='PhotoMetricDistortion'))
+    cfg = with_fit_of(cfg, trained)
+    assert [value_at(cfg, key) for key in keys_of(cfg)['input_size']] == [(640, 640)] * 3
 
 
 def test_a_mistyped_held_key_is_refused(tmp_path):

@@ -12,6 +12,7 @@ from mmdet_augfpn import use_dataset
 from mmdet_augfpn.config.dataset import data_source
 from mmdet_augfpn.data import DataOptions, TrainedOn, prepare
 from mmdet_augfpn.data.fingerprints import KEPT, joined, overlap, sample_of
+from mmdet_augfpn.data.shapes import write_shapes
 from mmdet_augfpn.engine import read_checkpoint
 
 BASE = small_config()
@@ -172,6 +173,26 @@ def test_a_model_that_trains_on_remembers_both_sets(fpn_run, shapes, here):
         train(fpn_run / 'run/tiny.py', other, '--work-dir', folder, options=[f'load_from={start}'])
         hashes = read_checkpoint(f'{folder}/best.pth').data_source['trained_images']
         assert overlap(hashes, first.data_source['trained_images']) == (remembered, 4 + remembered)
+
+
+def test_and_keeps_its_split_and_its_hashes_when_the_images_change(mine, here):
+    def source(*flags, epochs=1, options=()):
+        train(mine, 'data', *flags, epochs=epochs, options=options)
+        return read_checkpoint(f'{flags[1]}/epoch_{epochs}.pth').data_source
+
+    def write_unsplit(count):
+        write_shapes(here / 'data', train=count, val=1)
+        (here / 'data/val.json').unlink()
+        for image in here.glob('data/images/*'):
+            image.write_bytes(image.read_bytes() + bytes(count))
+
+    write_unsplit(3)
+    first = source('--work-dir', 'run')
+    write_unsplit(8)
+    loaded_from = source('--work-dir', 'on', options=['load_from=run/best.pth'])
+    for later in loaded_from, source('--work-dir', 'run', '--resume', epochs=2):
+        assert later['held_out'] == first['held_out']
+        assert overlap(later['trained_images'], first['trained_images']) == (2, 2 + 7)
 
 
 def test_a_renamed_validation_folder_is_asked_for(tmp_path):
