@@ -35,7 +35,7 @@ gpu-tests:
 
 gpu-timings:
 	@$(NEEDS_GPU)
-	$(PYTHON) tools/benchmark.py $(GPU_TIMINGS) launches --triton --fit-steps 200 --repeats 6 --out $(GPU_TABLES)
+	$(PYTHON) tools/benchmark.py $(GPU_TIMINGS) launches --triton --no-stock-parts --fit-steps 200 --repeats 6 --out $(GPU_TABLES)
 
 # gpu-check on the tests' pretend GPU, in miniature, without Triton and CUDA's profiler. Its times mean nothing.
 # ONNX's exporter cannot run there, and the test of determinism starts a process, which would have no GPU.

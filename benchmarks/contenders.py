@@ -11,11 +11,12 @@ from mmdet_augfpn.config.walking import sections
 from .plain import from_stock_parts
 
 STOCK, PLAIN = 'Stock FPN', 'AugFPN, stock parts'
+NO_GRAPHS = 'AugFPN, no CUDA graphs'
 STOCK_CONFIGS = dict(r50='mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py')
 
 
 def contenders(model: str, data: Path, triton: bool, others: Sequence[str] = ()) -> dict[str, Config]:
-    """The forms of the zoo's `faster_rcnn_augfpn_{model}`; with `triton`, also one that pools with that kernel.
+    """The forms of the zoo's `faster_rcnn_augfpn_{model}`; with `triton`, also without what a GPU adds by default.
 
     `others` are further configs, by their paths or their names in the zoo.
     """
@@ -24,19 +25,19 @@ def contenders(model: str, data: Path, triton: bool, others: Sequence[str] = ())
     stock.model.backbone.init_cfg = fpn.model.backbone.init_cfg  # the same weights, from the same place
     configs = {
         STOCK: stock,
-        'FPN, faster modules': _with_kernel(fpn, triton=False),
+        'FPN, faster modules': fpn,
         PLAIN: from_stock_parts(augfpn),
-        'AugFPN': _with_kernel(augfpn, triton=False),
+        'AugFPN': augfpn,
     }
     if triton:
-        configs['AugFPN, Triton'] = _with_kernel(augfpn, triton=True)
+        configs |= {NO_GRAPHS: augfpn, 'AugFPN, no Triton pooling': _without_kernel(augfpn)}
     configs |= {Path(name).stem: load_config(name) for name in others}
     return {name: use_dataset(load_config(cfg, {'randomness.seed': 0}), data) for name, cfg in configs.items()}
 
 
-def _with_kernel(cfg: Config, triton: bool) -> Config:
+def _without_kernel(cfg: Config) -> Config:
     cfg = load_config(cfg)
     for _, section in sections(cfg.model):
         if section.get('type') in ('FastRoIExtractor', 'SoftRoIExtractor', 'TwoViewRoIExtractor'):
-            section['triton'] = triton
+            section['triton'] = False
     return cfg

@@ -1,20 +1,24 @@
 """Whole detectors: the time and the memory of a training step, and the time of inference."""
 
+import gc
+import os
 from collections.abc import Callable
 from itertools import cycle
+from unittest.mock import patch
 
 import torch
 from mmengine import Config
 
 from mmdet_augfpn.engine import device, with_amp
 from mmdet_augfpn.models.precision import keep_boxes_in_float32
+from mmdet_augfpn.ops import graphs
 from mmdet_augfpn.tables import markdown_table
 
-from .contenders import STOCK
+from .contenders import NO_GRAPHS, STOCK
 from .timing import against_first, medians, number
 from .workload import Weights, batches, build_detector, training_step
 
-GPU_PASSES = 2  # over the batches, after the one that warms up
+GPU_PASSES = 2  # over the batches, after those that warm up
 
 
 def training(configs: dict[str, Config], weights: Weights, batch_size: int, count: int, amp: bool) -> str:
@@ -26,15 +30,16 @@ def training(configs: dict[str, Config], weights: Weights, batch_size: int, coun
     if amp:
         configs = {STOCK: configs[STOCK]} | {_under_amp(name): with_amp(cfg) for name, cfg in configs.items()}
     steps, peaks = {}, {}
+    if on_gpu:  # or the models of the table before could leave in the midst of this one
+        gc.collect()
     for name, cfg in configs.items():
-        other_models = 0
+        other_models = torch.cuda.memory_allocated() + _kept_for_graphs() if on_gpu else 0
+        steps[name] = _as_named(name, training_step(cfg, weights))
         if on_gpu:
-            other_models = torch.cuda.memory_allocated()
-            torch.cuda.reset_peak_memory_stats()
-        steps[name] = training_step(cfg, weights)
-        _warm_up(steps[name], data)
-        if on_gpu:
-            peaks[name] = number((torch.cuda.max_memory_allocated() - other_models) / 2**20)
+            _warm_up(steps[name], data)
+            peaks[name] = number((_peak_memory(steps[name], data) - other_models) / 2**20)
+    for step in steps.values():  # on a GPU once more, since measuring has emptied the allocator's cache
+        _warm_up(step, data)
     return _table(f'Training step, batch {batch_size}', _take_turns(steps, data), peaks)
 
 
@@ -44,6 +49,7 @@ def inference(configs: dict[str, Config], weights: Weights, batch_size: int, cou
     steps = {name: _detecting(cfg, weights, amp=False) for name, cfg in configs.items()}
     if amp:
         steps |= {_under_amp(name): _detecting(cfg, weights, amp=True) for name, cfg in configs.items()}
+    steps = {name: _as_named(name, step) for name, step in steps.items()}
     for step in steps.values():
         _warm_up(step, data)
     return _table(f'Inference, batch {batch_size}', _take_turns(steps, data), peaks={})
@@ -72,9 +78,34 @@ def _table(title: str, times: dict[str, float], peaks: dict[str, str]) -> str:
     return markdown_table([title, 'ms', *columns], rows)
 
 
-def _warm_up(step: Callable, data: list[dict]) -> None:
-    for batch in data if device() == 'cuda' else data[:1]:  # cuDNN makes a plan for each new shape
+def _as_named(name: str, step: Callable) -> Callable:
+    def without_graphs(batch: dict) -> None:
+        os.environ['AUGFPN_CUDA_GRAPHS'] = '0'
         step(batch)
+        del os.environ['AUGFPN_CUDA_GRAPHS']
+
+    return without_graphs if name.startswith(NO_GRAPHS) else step
+
+
+def _warm_up(step: Callable, data: list[dict]) -> None:
+    """On a GPU, as in a long run: cuDNN has its plan for each shape, and we have our graph."""
+    with patch.object(graphs, 'CALLS_BEFORE_CAPTURE', 0):
+        for batch in 2 * data if device() == 'cuda' else data[:1]:
+            step(batch)
+
+
+def _peak_memory(step: Callable, data: list[dict]) -> int:
+    torch.cuda.reset_peak_memory_stats()
+    for batch in data:
+        step(batch)
+    return torch.cuda.max_memory_allocated() + _kept_for_graphs()
+
+
+def _kept_for_graphs() -> int:
+    """Bytes that torch counts as free, though only CUDA graphs can use them."""
+    torch.cuda.empty_cache()
+    segments = (segment for segment in torch.cuda.memory_snapshot() if any(segment['segment_pool_id']))
+    return sum(segment['total_size'] - segment['allocated_size'] for segment in segments)
 
 
 def _take_turns(steps: dict[str, Callable], data: list[dict]) -> dict[str, float]:

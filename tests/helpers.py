@@ -4,11 +4,13 @@ import gc
 import subprocess
 import sys
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import mmcv.ops
 import mmengine.runner
 import numpy as np
+import pytest
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
@@ -21,6 +23,7 @@ from mmdet_augfpn.config.walking import sections
 ROOT = Path(__file__).parents[1]
 VECTORS = ROOT / 'tests' / 'vectors'
 COMPILED_MMCV = hasattr(sys.modules[f'{mmcv.__name__}._ext'], '__file__')
+needs_triton = pytest.mark.skipif(not find_spec('triton'), reason='needs Triton')
 
 FASTER = 'mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py'
 MASK = 'mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py'

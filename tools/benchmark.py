@@ -44,7 +44,7 @@ def parse_args() -> Namespace:
     parser.add_argument('--amp', action='store_true', help='mixed precision, beside stock FPN in float32')
     parser.add_argument('--also', nargs='+', default=[], metavar='CONFIG', help='further detectors to time')
     parser.add_argument('--no-stock-parts', action='store_true', help='leave out the slowest contender')
-    parser.add_argument('--triton', action='store_true', help='also time ours with the Triton kernel')
+    parser.add_argument('--triton', action='store_true', help='also time ours without Triton pooling, and graphs')
     parser.add_argument('--default-malloc', action='store_true', help='leave glibc as it is, for both sides')
     parser.add_argument('--miniature', action='store_true', help='tiny sizes, to try the benchmark itself')
     parser.add_argument('--out', type=Path, help='also write the tables to this file')
@@ -98,7 +98,7 @@ def detectors(args: Namespace, configs: dict[str, Config]) -> Iterator[str]:
     if 'inference' in args.only:
         yield from (steps.inference(configs, weights, size, args.repeats, args.amp) for size in args.inference_batch)
     if 'launches' in args.only:
-        yield launches.run(as_trained, weights, args.batch)
+        yield launches.run({name: as_trained[name] for name in (STOCK, 'AugFPN')}, weights, args.batch)
     yield from shipping.run(args.only, configs, weights, args.repeats)
 
 

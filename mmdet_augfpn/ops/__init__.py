@@ -16,6 +16,7 @@ from .chunks import padded_chunks, row_chunks
 from .constants import cached_on_device, constant, upload
 from .convolution import conv2d_by_products, faster_convolutions, prefers_products
 from .focal_loss import focal_loss
+from .graphs import Graphs
 from .layout import to_channels_last, to_contiguous
 from .nms import batched_nms, top_k
 from .resize import adaptive_avg_pool, bilinear_upsample, scaled_size
@@ -26,6 +27,7 @@ from .voting import voted_boxes
 from .yolo_logits import one_hot_cross_entropy, read_logits
 
 __all__ = [
+    'Graphs',
     'RoITaps',
     'adaptive_avg_pool',
     'as_convolutions_read',

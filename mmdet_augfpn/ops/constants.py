@@ -1,6 +1,7 @@
 """Keeps small tensors that depend only on sizes and settings on their device, so that no step uploads them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, wraps
 from typing import ParamSpec, TypeVar
 
@@ -14,6 +15,8 @@ Result = TypeVar('Result')
 
 MOST_KEPT = 128
 """For each function. The least recently used result goes first."""
+
+_records: list[list] = []
 
 
 def cached_on_device(make: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -31,9 +34,22 @@ def cached_on_device(make: Callable[Arguments, Result]) -> Callable[Arguments, R
     def get(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if is_being_traced():
             return make(*args, **kwargs)
-        return remembered(*args, **kwargs)  # type: ignore[arg-type]
+        result = remembered(*args, **kwargs)  # type: ignore[arg-type]
+        for record in _records:
+            record.append(result)
+        return result
 
     return get
+
+
+@contextmanager
+def constants_in_use() -> Iterator[list]:
+    """A list of those that are asked for meanwhile. A CUDA graph must hold on to them, since the cache may not."""
+    _records.append([])
+    try:
+        yield _records[-1]
+    finally:
+        _records.pop()
 
 
 @cached_on_device

@@ -7,9 +7,12 @@ from torch import Tensor
 from torchvision.ops import nms
 
 from .constants import constant
+from .kernels import kernels_can_serve
 
 MOST_IN_ONE_CALL = 30_000
-"""On a GPU, NMS holds a bit for each pair of boxes: this is about 110 MB."""
+"""On a GPU, torchvision's NMS holds a bit for each pair of boxes: this is about 110 MB."""
+MOST_KEPT_BY_KERNEL = 4096
+"""The kernel compares each candidate with all that it has kept, on one of the GPU's multiprocessors."""
 
 
 def batched_nms(
@@ -24,7 +27,7 @@ def batched_nms(
 ) -> tuple[Tensor, Tensor]:
     """Greedy NMS within each group of each image. It traces, and exports as ONNX's NonMaxSuppression.
 
-    On a GPU the host waits once for each `MOST_IN_ONE_CALL` candidates.
+    On a GPU without our Triton kernels, the host waits once for each `MOST_IN_ONE_CALL` candidates.
 
     Args:
         boxes: (B, N, 4) candidates, as x1, y1, x2, y2.
@@ -48,6 +51,10 @@ def batched_nms(
     """
     boxes, groups = boxes.detach().float(), groups.expand_as(scores)
     scores = torch.where(valid, scores.detach().float(), constant(-torch.inf, torch.float32, scores.device))
+    if 0 < most <= MOST_KEPT_BY_KERNEL and kernels_can_serve(scores):
+        from .kernels.nms import greedy_choice
+
+        return greedy_choice(boxes, scores, groups, iou_threshold, most)
     if torch.onnx.is_in_onnx_export():
         limit = most if most > 0 else torch.iinfo(torch.int32).max
         image, _, place = _OnnxNms.apply(_moved_apart(boxes, groups, valid), scores[:, None], iou_threshold, limit).T

@@ -43,8 +43,8 @@ def test_the_baseline_is_mmdetections_own_model(shapes):
     expected = use_dataset(load_config(FASTER), shapes).model
     expected.backbone.init_cfg = configs['AugFPN'].model.backbone.init_cfg
     assert next(iter(configs)) == STOCK and configs[STOCK].model == expected
-    with_triton = [name for name, cfg in configs.items() if cfg.model.roi_head.bbox_roi_extractor.get('triton')]
-    assert with_triton == ['AugFPN, Triton']
+    told = [name for name, cfg in configs.items() if 'triton' in cfg.model.roi_head.bbox_roi_extractor]
+    assert told == ['AugFPN, no Triton pooling']
 
 
 def test_scenes_have_cocos_objects_in_images_of_several_shapes(tmp_path):

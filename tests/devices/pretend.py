@@ -74,6 +74,8 @@ class _CatchFactories(TorchDispatchMode):
 
 
 def _dispatch(func, args, kwargs):
+    if kwargs.get('pin_memory'):
+        kwargs['pin_memory'] = False
     tensors = []
     _convert(torch.Tensor, tensors.append, (args, kwargs))
     on_gpu = [tensor for tensor in tensors if isinstance(tensor, PretendTensor)]
@@ -147,8 +149,6 @@ def _compute(func, args, kwargs, on_gpu):
     args, kwargs = _convert(PretendTensor, lambda tensor: tensor.host, (args, kwargs))
     if kwargs.get('device') is not None:
         kwargs['device'] = torch.device('cpu')
-    if kwargs.get('pin_memory'):
-        kwargs['pin_memory'] = False
     if func.overloadpacket in (aten._softmax, aten._log_softmax) and args[2]:  # half in, float out: CUDA only
         return func(args[0].float(), args[1], False)
     if func.overloadpacket not in PRODUCTS or on_gpu[0].dtype != torch.float16:
@@ -194,6 +194,7 @@ def install():
         is_current_stream_capturing=False,
         max_memory_allocated=0,
         memory_allocated=0,
+        memory_snapshot=[],
         reset_peak_memory_stats=None,
         synchronize=None,
     )
@@ -206,5 +207,6 @@ def install():
 if __name__ == '__main__':
     sys.modules['devices.pretend'] = sys.modules[__name__]  # so that an import finds these `counts`
     install()
+    sys.path[0] = str(Path.cwd())  # as under `python -m`
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name='__main__', alter_sys=True)

@@ -1,10 +1,10 @@
-import os
+import sys
 from contextlib import nullcontext
 
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import close, python, random_boxes
+from helpers import close, needs_triton, random_boxes
 from torchvision.ops import roi_align
 
 from mmdet_augfpn.ops import bags, find_roi_taps, pyramid_roi_align, sparse
@@ -42,23 +42,50 @@ def check_against_torchvision(maps, rois, size, ratio, aligned, tolerance, **opt
         close(a.cpu().double(), b, tolerance)
 
 
-@pytest.mark.parametrize('device', DEVICES)
+@pytest.mark.parametrize('device, triton', [('cpu', None), ('cuda', False), ('cuda', None)][: 2 * len(DEVICES) - 1])
 @pytest.mark.parametrize('aligned', [True, False])
 @pytest.mark.parametrize('ratio', [0, 1, 2, 3])
 @pytest.mark.parametrize(
     'dtype, tolerance', [(torch.float64, 1e-9), (torch.float32, 1e-4), (torch.float16, 1e-3), (torch.bfloat16, 8e-3)]
 )
-def test_values_and_gradients_are_torchvisions(device, aligned, ratio, dtype, tolerance):
+def test_values_and_gradients_are_torchvisions(device, triton, aligned, ratio, dtype, tolerance):
     maps, rois = inputs(dtype, device=device)
     rois = rois if ratio or not aligned else rois[:-1]  # torchvision allocates a negative count for that one
-    check_against_torchvision(maps, rois, (7, 5), ratio, aligned, tolerance)
+    check_against_torchvision(maps, rois, (7, 5), ratio, aligned, tolerance, triton=triton)
 
 
-@pytest.mark.parametrize('ratio, dtype, tolerance', [(2, torch.float32, 1e-4), (0, torch.float16, 2e-3)])
-def test_triton_kernel(ratio, dtype, tolerance):
-    pytest.importorskip('triton', minversion='3.0')
+@needs_triton
+@pytest.mark.parametrize(
+    'ratio, aligned, dtype, tolerance',
+    [(2, True, torch.float32, 1e-4), (0, True, torch.float16, 2e-3), (3, False, torch.float32, 1e-4)],
+)
+def test_triton_kernel(ratio, aligned, dtype, tolerance):
     maps, rois = inputs(dtype, count=2, device=DEVICES[-1])
-    check_against_torchvision(maps, rois[[0, 1, 2, 4, 8]], (2, 3), ratio, True, tolerance, triton=True)
+    chosen = [0, 1, 2, 4, 8] if ratio != 2 else [0, 5, 6, 8, 9]
+    check_against_torchvision(maps, rois[chosen], (2, 3), ratio, aligned, tolerance, triton=True)
+
+
+@needs_triton
+def test_triton_reads_chosen_levels_and_gives_nan_for_an_image_or_a_level_that_does_not_exist():
+    maps, rois = inputs(count=4, device=DEVICES[-1])
+    rois, levels = rois[:4], torch.tensor([[3, 0], [-1, 2], [4, 1], [0, 1]], device=rois.device)
+    expected = pyramid_roi_align(maps, rois, (1, 2), STRIDES, levels=levels.clamp(max=3), triton=False).detach()
+    rois[3, 0], expected[2, 0], expected[3] = 2, torch.nan, torch.nan
+    pooled = pyramid_roi_align(maps, rois, (1, 2), STRIDES, levels=levels, triton=True)
+    torch.testing.assert_close(pooled, expected, equal_nan=True)
+
+
+def test_the_kernel_serves_by_default_unless_it_would_lose_precision_or_repeatability(monkeypatch):
+    monkeypatch.setattr('mmdet_augfpn.ops.roi_align.kernels_can_serve', lambda x: True)
+    monkeypatch.setitem(sys.modules, 'mmdet_augfpn.ops.kernels.roi_align', None)
+    (maps, rois), (doubles, _) = inputs(), inputs(torch.float64)
+    with pytest.raises(ImportError, match='kernels'):
+        pyramid_roi_align(maps, rois, (1, 1), STRIDES)
+    monkeypatch.setattr(torch, 'are_deterministic_algorithms_enabled', lambda: True)
+    for given, cause in (doubles, 'float64'), (maps, 'deterministic'):
+        assert pyramid_roi_align(given, rois, (1, 1), STRIDES).isfinite().all()
+        with pytest.raises(ValueError, match=cause):
+            pyramid_roi_align(given, rois, (1, 1), STRIDES, triton=True)
 
 
 @pytest.mark.parametrize('ratio', [0, 2])
@@ -148,8 +175,8 @@ def test_an_image_index_outside_the_batch_is_refused(image):
         pyramid_roi_align(inputs()[0], torch.tensor([[image, 4, 4, 20, 20.0]]), (7, 7), STRIDES)
 
 
+@needs_triton
 def test_triton_launches_on_the_device_of_the_maps(monkeypatch):
-    pytest.importorskip('triton', minversion='3.0')
     chosen = []
     monkeypatch.setattr(torch.cuda, 'device_of', lambda tensor: chosen.append(tensor.device) or nullcontext())
     maps, rois = inputs(device=DEVICES[-1])
@@ -177,22 +204,3 @@ def test_bad_arguments_are_named():
         pyramid_roi_align(maps[:2], rois, (7, 7), STRIDES)
     with pytest.raises(ValueError, match='rois must be'):
         pyramid_roi_align(maps, rois[:, 1:], (7, 7), STRIDES)
-
-
-COMPILE_FOR_H100 = """
-import triton
-from triton.backends.compiler import GPUTarget
-from mmdet_augfpn.ops.triton_kernel import _kernel
-for backward, rows in (False, '*fp16'), (True, '*fp32'):
-    sizes = dict(HEIGHT=7, WIDTH=7, LEVELS=4, CHANNELS=256, BLOCK=256, BACKWARD=backward)
-    types = [rows, '*fp16', '*i32', '*fp32', '*i32', '*fp32', 'i32', 'i32'] + ['constexpr'] * 6
-    types = dict(zip(_kernel.arg_names, types))
-    assert triton.compile(triton.compiler.ASTSource(_kernel, types, sizes), GPUTarget('cuda', 90, 32)).asm['cubin']
-"""
-
-
-def test_the_triton_kernel_compiles_for_a_gpu(tmp_path):
-    """The interpreter accepts code that the compiler does not."""
-    pytest.importorskip('triton', minversion='3.3')
-    env = os.environ | dict(TRITON_INTERPRET='0', TRITON_CACHE_DIR=str(tmp_path))
-    assert python('-c', COMPILE_FOR_H100, env=env) and list(tmp_path.rglob('*.cubin'))

@@ -37,7 +37,9 @@ class _WholeBatch(ImgDataPreprocessor):
         """(B, 3, H, W), padded at the bottom and the right."""
         sizes, divisor = [image.shape[1:] for image in images], self.pad_size_divisor
         height, width = (math.ceil(max(side) / divisor) * divisor for side in zip(*sizes))
-        stacked = images[0].new_zeros(len(images), 3, height, width)
+        stacked = torch.empty(
+            len(images), 3, height, width, dtype=images[0].dtype, pin_memory=self.device.type == 'cuda'
+        )
         for place, image in zip(stacked, images):
             place[:, : image.shape[1], : image.shape[2]] = image
 

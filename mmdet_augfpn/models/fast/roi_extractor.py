@@ -20,12 +20,12 @@ class FastRoIExtractor(SingleRoIExtractor):
     With pooling other than average RoIAlign, or a hook on its layers, it runs the stock code.
 
     Args:
-        triton: Pool with the Triton kernel.
+        triton: Whether to pool with the Triton kernel. By default, wherever it can serve.
     """
 
     has_float32_boxes = True
 
-    def __init__(self, *args: Any, triton: bool = False, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, triton: bool | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.pool = Pooler.like(self, triton) if is_average_roi_align(self.roi_layers[0]) else None
 

@@ -20,10 +20,10 @@ class Pooler:
     strides: Sequence[float]
     sampling_ratio: int = 2
     aligned: bool = True
-    triton: bool = False
+    triton: bool | None = None
 
     @classmethod
-    def like(cls, extractor: BaseRoIExtractor, triton: bool = False) -> 'Pooler':
+    def like(cls, extractor: BaseRoIExtractor, triton: bool | None = None) -> 'Pooler':
         layer = extractor.roi_layers[0]
         if not is_average_roi_align(layer):
             raise ValueError(f"roi_layer must be RoIAlign with pool_mode='avg', not {layer}.")

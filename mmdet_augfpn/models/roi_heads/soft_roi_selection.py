@@ -27,7 +27,7 @@ class FusingRoIExtractor(ExtractorStartsFromFPN, SingleRoIExtractor):
 
     has_float32_boxes = True
 
-    def __init__(self, *args: Any, fusion: str, triton: bool, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, fusion: str, triton: bool | None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if fusion not in (known := ['asf', *BASELINE_FUSIONS]):
             raise ValueError(f'fusion must be one of {known}, not {fusion!r}.')
@@ -48,11 +48,11 @@ class SoftRoIExtractor(GatesStartFromFPN, FusingRoIExtractor):
     Args:
         fusion: 'asf' is the paper's; 'max' (as in PANet) and 'sum' are its baselines.
         start_as_fpn: Start the gates at FPN's one-hot choice by size, instead of near 1/2. Only 'asf' has gates.
-        triton: Pool with the Triton kernel.
+        triton: Whether to pool with the Triton kernel. By default, wherever it can serve.
     """
 
     def __init__(
-        self, *args: Any, fusion: str = 'asf', start_as_fpn: bool = False, triton: bool = False, **kwargs: Any
+        self, *args: Any, fusion: str = 'asf', start_as_fpn: bool = False, triton: bool | None = None, **kwargs: Any
     ) -> None:
         super().__init__(*args, fusion=fusion, triton=triton, **kwargs)
         if fusion == 'asf':

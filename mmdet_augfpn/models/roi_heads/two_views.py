@@ -36,7 +36,7 @@ class TwoViewRoIExtractor(FusingRoIExtractor):
         gate_channels: The width of ASF's hidden layer.
         fusion: 'max' and 'sum' reduce the two views as they are, without the convolution or the gates.
         start_as_fpn: False leaves the convolution and the gates random.
-        triton: Pool with the Triton kernel.
+        triton: Whether to pool with the Triton kernel. By default, wherever it can serve.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class TwoViewRoIExtractor(FusingRoIExtractor):
         gate_channels: int = 16,
         fusion: str = 'asf',
         start_as_fpn: bool = True,
-        triton: bool = False,
+        triton: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, fusion=fusion, triton=triton, **kwargs)
