@@ -8,7 +8,8 @@ from mmengine import Config
 from ..config.fitting import hold_settings
 from ..config.input_size import with_image_size
 from ..config.length import counts_epochs, with_batch_size
-from ..engine.devices import with_amp, without_amp
+from ..engine.cpu import warn_if_amp_is_emulated
+from ..engine.devices import device, with_amp, without_amp
 from ..engine.length import with_epochs
 from ..engine.time_limit import with_minutes
 from .common import with_data
@@ -41,9 +42,10 @@ def sized_on_data(cfg: Config, args: Namespace, **data_options: Any) -> Config:
     cfg = with_data(hold_settings(cfg, [], options), args, **data_options)
     if args.epochs is not None and not counts_epochs(cfg):  # only the data tells how many steps that is
         cfg = with_epochs(cfg, args.epochs, options)
-    if args.no_amp:
-        return without_amp(cfg)
-    return with_amp(cfg) if args.amp else cfg
+    if args.amp:
+        warn_if_amp_is_emulated(device())
+        return with_amp(cfg)
+    return without_amp(cfg) if args.no_amp else cfg
 
 
 def keys_set(args: Namespace) -> list[str]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -33,6 +34,11 @@ class CpuDistributedDataParallel(MMDistributedDataParallel):
 def has_native_bfloat16() -> bool:
     """False on a torch that is too old to tell."""
     return hasattr(torch.cpu, '_is_avx512_bf16_supported') and torch.cpu._is_avx512_bf16_supported()
+
+
+def warn_if_amp_is_emulated(device: str) -> None:
+    if device == 'cpu' and not has_native_bfloat16():
+        warnings.warn('Torch finds no bfloat16 in this CPU, so --amp can be ten times slower.', stacklevel=2)
 
 
 def reuse_freed_memory() -> None:

@@ -13,6 +13,7 @@ import PIL.ImageOps
 import torch
 from mmengine.structures import InstanceData
 
+from ..engine.cpu import warn_if_amp_is_emulated
 from ..models.precision import keep_boxes_in_float32
 from .inputs import InputMaker, as_loaded
 
@@ -95,6 +96,7 @@ class ModelPredictor(Predictor):
         self.model, self.amp, self.inputs = model, amp, InputMaker(model)
         super().__init__(model.dataset_meta['classes'], min_score, self.inputs.loading)
         if amp:
+            warn_if_amp_is_emulated(next(model.parameters()).device.type)
             keep_boxes_in_float32(model)
 
     def read(self, path: Path) -> dict:

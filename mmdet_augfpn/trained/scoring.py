@@ -16,8 +16,9 @@ from ..config.inference_settings import with_tta
 from ..config.walking import drop_pretrained_weights, pipeline_of
 from ..data import Prepared, SourceIdCocoMetric, image_reader
 from ..engine import Checkpoint
+from ..engine.cpu import warn_if_amp_is_emulated
 from ..engine.data_checks import check_data_is_there, refuse_existing_results
-from ..engine.devices import join_ranks
+from ..engine.devices import device, join_ranks
 from ..engine.progress import Meter
 from ..engine.runner import bare_model, build_runner
 from ..files import refuse_existing
@@ -48,6 +49,7 @@ def score(
     drop_pretrained_weights(cfg.model)
     check_data_is_there(cfg, 'test')
     if amp:
+        warn_if_amp_is_emulated(device())
         cfg.test_cfg.fp16 = True  # MMEngine's name for either type
     refuse_existing_results(cfg.get('test_evaluator'))
     if predictions:

@@ -78,3 +78,13 @@ def test_any_predictor_is_scored(shapes, here):
     assert 'data:image/jpeg' in Path('report.html').read_text()
     with pytest.raises(FileExistsError):
         score_predictor(predictor, data, report=Path('report.html'))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason='is about the CPU')
+@pytest.mark.parametrize('is_native', [False, True])
+def test_amp_on_a_cpu_that_emulates_it_is_warned_of(is_native, fpn_run, shapes, here, capsys, monkeypatch):
+    monkeypatch.setattr('mmdet_augfpn.engine.cpu.has_native_bfloat16', lambda: is_native)
+    best, image = fpn_run / 'run/best.pth', next((shapes / 'images').iterdir())
+    for command in ['test', best], ['detect', best, image], ['train', fpn_run / 'tiny.py', '--data', shapes]:
+        augfpn(*command, '--amp')
+        assert capsys.readouterr().out.count('ten times slower') == (not is_native)
