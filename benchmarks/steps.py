@@ -1,7 +1,6 @@
 """Whole detectors: the time and the memory of a training step, and the time of inference."""
 
 import gc
-import os
 from collections.abc import Callable
 from itertools import cycle
 from unittest.mock import patch
@@ -10,6 +9,7 @@ import torch
 from mmengine import Config
 
 from mmdet_augfpn.engine import device, with_amp
+from mmdet_augfpn.models.fast import features
 from mmdet_augfpn.models.precision import keep_boxes_in_float32
 from mmdet_augfpn.ops import graphs
 from mmdet_augfpn.tables import markdown_table
@@ -80,9 +80,8 @@ def _table(title: str, times: dict[str, float], peaks: dict[str, str]) -> str:
 
 def _as_named(name: str, step: Callable) -> Callable:
     def without_graphs(batch: dict) -> None:
-        os.environ['AUGFPN_CUDA_GRAPHS'] = '0'
-        step(batch)
-        del os.environ['AUGFPN_CUDA_GRAPHS']
+        with patch.object(features, 'MOST_PIXELS', 0):
+            step(batch)
 
     return without_graphs if name.startswith(NO_GRAPHS) else step
 

@@ -59,5 +59,5 @@ def constant(values: tuple | float, dtype: torch.dtype, device: torch.device) ->
 
 
 def upload(values: Tensor, device: torch.device) -> Tensor:
-    """`values` on `device`, without waiting for the work that is queued there."""
+    """`values` on `device`, without waiting for the work that is queued there. Pinned ones must not change after."""
     return values.to(device, non_blocking=device.type == 'cuda')  # CUDA has read pageable memory on return

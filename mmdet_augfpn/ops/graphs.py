@@ -5,6 +5,7 @@ a time, and their results are copied out at once. Nothing that a caller holds is
 """
 
 import gc
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,18 +23,22 @@ from .constants import constants_in_use
 CALLS_BEFORE_CAPTURE = 16
 """A capture costs about as much as this many replays save."""
 MOST_GRAPHS = 128
+SPARE_ROOM = 1.1
+"""Beyond the largest input so far. One that does not fit has all graphs captured anew."""
 ALIGNMENT = 512
 
 
 class Graphs:
     """Calls a module that maps one tensor to several, by a graph once such a call has come often enough.
 
-    The module must not wait for the device, draw random numbers or change its own state.
+    The module must not wait for the device, draw random numbers or change its own state. As in the rest of a graph,
+    an unused result passes back zeros, so a parameter that only it reads gets those rather than None.
     """
 
     def __init__(self) -> None:
         self.lock, self.calls = RLock(), Counter[Hashable]()
         self.addresses: list[int] = []
+        self.largest = 0
         self.memory: _Memory | None = None
         self.graphs: dict[Hashable, _Graph] = {}
 
@@ -45,6 +50,7 @@ class Graphs:
             if (addresses := [tensor.data_ptr() for tensor in state]) != self.addresses:
                 self.addresses, self.memory, self.graphs, self.calls = addresses, None, {}, Counter()
             self.calls[key] += 1
+            self.largest = max(self.largest, x.numel())
             if key not in self.graphs and self.calls[key] > CALLS_BEFORE_CAPTURE and len(self.graphs) < MOST_GRAPHS:
                 self._capture(key, module, x, trained)
             graph = self.graphs.get(key)
@@ -68,17 +74,18 @@ class Graphs:
             results, gradients = _rehearsed(run, x.clone(), stream)
             if not (self.memory and self.memory.holds(x, results, gradients)):
                 self.graphs.clear()  # the smaller sizes will fit into the new memory
-                self.memory = _Memory(x, results, gradients, stream, self.lock)
+                room = SPARE_ROOM * self.largest / x.numel()
+                self.memory = _Memory(x, results, gradients, room, stream, self.lock)
             self.graphs[key] = _Graph(run, self.memory, x, results, gradients)
 
 
 class _Memory:
     """What the graphs share: a pool for their own use, and the bytes through which tensors go in and out."""
 
-    def __init__(self, x: Tensor, results: list, gradients: list, stream: torch.cuda.Stream, lock: Any) -> None:
+    def __init__(self, x: Tensor, results: list, gradients: list, room: float, stream: Any, lock: Any) -> None:
         self.pool, self.stream, self.lock = torch.cuda.graph_pool_handle(), stream, lock
-        self.input = x.new_empty(_starts([x])[-1], dtype=torch.uint8)
-        self.exchange = x.new_empty(max(_starts(results)[-1], _starts(gradients)[-1]), dtype=torch.uint8)
+        sizes = room * _starts([x])[-1], max(room * _starts(results)[-1], _starts(gradients)[-1])
+        self.input, self.exchange = (x.new_empty(_aligned(size), dtype=torch.uint8) for size in sizes)
         self.pending: object = None
         """The forward pass whose activations are in the pool."""
 
@@ -90,10 +97,12 @@ class _Memory:
     def capturing(self, graph: torch.cuda.CUDAGraph) -> Iterator[None]:
         collects = gc.isenabled()
         gc.disable()  # or it might free another model's graphs, which CUDA forbids during a capture
+        torch._C._cuda_clearCublasWorkspaces()  # so that the graph gets one in its pool, which nobody else frees
         try:
             with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode='thread_local'):
                 yield
         finally:
+            torch._C._cuda_clearCublasWorkspaces()
             if collects:
                 gc.enable()
 
@@ -128,7 +137,7 @@ class _Graph:
             torch._foreach_copy_(self.results, grads)
             self.backward_graph.replay()
             self.memory.pending = None
-            copies = iter(torch._foreach_mul(self.gradients, 1))
+            copies = iter(torch._foreach_mul(self.gradients, 1))  # a clone of each, in a few launches
         return [next(copies) if is_reached else None for is_reached in self.is_reached]
 
 
@@ -163,7 +172,11 @@ def _gradients(outputs: Sequence[Tensor], leaves: list[Tensor], grads: Sequence[
 
 def _starts(tensors: Sequence[Tensor | None]) -> list[int]:
     """Where each would start, in bytes, and where the last would end."""
-    return list(accumulate((-(-t.nbytes // ALIGNMENT) * ALIGNMENT for t in tensors if t is not None), initial=0))
+    return list(accumulate((_aligned(t.nbytes) for t in tensors if t is not None), initial=0))
+
+
+def _aligned(size: float) -> int:
+    return math.ceil(size / ALIGNMENT) * ALIGNMENT
 
 
 def _views(memory: Tensor, likes: Sequence[Tensor | None]) -> list[Tensor]:
@@ -182,6 +195,9 @@ def _modes_and_state(module: nn.Module) -> tuple[tuple, list[Tensor]]:
 
 def _settings(x: Tensor) -> Hashable:
     """Those by which torch chooses its kernels."""
-    cudnn = torch.backends.cudnn
-    rounding = cudnn.conv.fp32_precision if hasattr(cudnn, 'conv') else cudnn.allow_tf32  # from torch 2.9
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    if hasattr(cudnn, 'conv'):  # from torch 2.9
+        rounding = cudnn.conv.fp32_precision, matmul.fp32_precision
+    else:
+        rounding = cudnn.allow_tf32, matmul.allow_tf32
     return autocast_dtype(x), rounding, cudnn.enabled, cudnn.deterministic, torch.are_deterministic_algorithms_enabled()

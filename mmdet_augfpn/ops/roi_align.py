@@ -15,6 +15,7 @@ from torch import Tensor
 from .bags import TapMatrix
 from .kernels import kernels_can_serve
 from .taps import Regions, taps_of
+from .tracing import is_being_traced
 
 
 def pyramid_roi_align(
@@ -56,7 +57,7 @@ def pyramid_roi_align(
 
 
 class RoITaps:
-    """Where some RoIs read a pyramid. They pool any maps of that pyramid's sizes."""
+    """Where some RoIs read a pyramid. They pool any maps of its sizes, as long as the RoIs are not changed."""
 
     def __init__(self, regions: Regions, maps: Sequence[Tensor]) -> None:
         self.regions, self.maps = regions, maps
@@ -104,6 +105,8 @@ def _sizes_of(maps: Sequence[Tensor]) -> list[tuple[int, ...]]:
 
 
 def _takes_the_kernel(maps: Sequence[Tensor], asked: bool | None) -> bool:
+    if is_being_traced():
+        return False
     if maps[0].dtype == torch.float64:
         obstacle = 'sums in float32, so it cannot pool float64 maps'
     elif torch.are_deterministic_algorithms_enabled() and any(level.requires_grad for level in maps):

@@ -19,7 +19,7 @@ for backward, maps, ratio in (False, '*fp16', 2), (True, '*fp32', 0):
         roi_align._kernel, f'{maps} *i64 *fp32 *fp16 *fp32 *i64 i32 i32 i32', MAPS=4, MAP_ALIGNMENT=16, HEIGHT=7,
         WIDTH=7, DEPTH=4, CHANNELS=256, RATIO=ratio, ALIGNED=True, BLOCK=256, BACKWARD=backward,
     )
-build(nms._kernel, '*fp32 *i64 *fp32 *i64 *i64 *i1 fp32 i32 i32 i32 i32', BLOCK=32)
+build(nms._kernel, '*fp32 *i64 *fp32 *i64 *i64 *i1 fp32 i32 i32 i32 i32', BLOCK=nms.BLOCK)
 """
 
 

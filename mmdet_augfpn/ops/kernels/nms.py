@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-BLOCK, WARPS = 128, 16
+BLOCK, WARPS = 64, 16
 
 
 def greedy_choice(

@@ -40,7 +40,8 @@ def pool_regions(regions: Regions, maps: Sequence[Tensor]) -> Tensor:
 class _RoIAlign(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, regions: Regions, levels: Tensor, *maps: Tensor) -> Tensor:
-        ctx.regions, ctx.levels, ctx.shapes = regions, levels, [level.shape for level in maps]
+        ctx.regions, ctx.shapes = regions, [level.shape for level in maps]
+        ctx.save_for_backward(levels, regions.rois)  # autograd notices if either is changed in place
         count, depth = levels.shape
         bins = maps[0].new_empty(count, *regions.output_size, depth, maps[0].shape[1])
         _launch(maps, bins, regions, levels, backward=False)
@@ -50,7 +51,7 @@ class _RoIAlign(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple:
         sums = grad.new_zeros(sum(shape.numel() for shape in ctx.shapes), dtype=torch.float32)
-        _launch(_as_maps(sums, ctx.shapes), grad.contiguous(), ctx.regions, ctx.levels, backward=True)
+        _launch(_as_maps(sums, ctx.shapes), grad.contiguous(), ctx.regions, ctx.saved_tensors[0], backward=True)
         return None, None, *_as_maps(sums.to(grad.dtype), ctx.shapes)
 
 
@@ -111,11 +112,11 @@ def _kernel(
             new_x, left_weight, right_weight = _cells(x_first + sample * x_spacing, width, x_share)
             if new_x != x:
                 is_next, jumps = new_x == x + 1, new_x != x + 1
-                for side in tl.static_range(2):
-                    if BACKWARD:
-                        is_left_behind = (x >= 0) & (x + side < width) & (jumps | (side == 0))
-                        _column(own_map + (x + side) * CHANNELS, is_channel & is_left_behind, right if side else left,
-                                line, height, y_first, y_spacing, y_count, y_share, True)  # fmt: skip
+                if BACKWARD:
+                    _column(own_map + x * CHANNELS, is_channel & (x >= 0), left,
+                            line, height, y_first, y_spacing, y_count, y_share, True)  # fmt: skip
+                    _column(own_map + (x + 1) * CHANNELS, is_channel & (x >= 0) & (x + 1 < width) & jumps, right,
+                            line, height, y_first, y_spacing, y_count, y_share, True)  # fmt: skip
                 left, right = tl.where(is_next, right, 0.0), nothing
                 x = new_x
                 if not BACKWARD:
