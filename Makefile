@@ -2,7 +2,7 @@ PYTHON ?= python3
 CONDA ?= micromamba
 PYTEST = OMP_NUM_THREADS=1 $(1)/bin/python -m pytest -q -n 2
 
-.PHONY: demo test test-compiled gpu-check gpu-tests gpu-timings gpu-rehearsal lock
+.PHONY: demo test test-compiled needs-gpu gpu-check gpu-tests gpu-timings gpu-rehearsal lock
 
 demo: .venv/ready
 	.venv/bin/augfpn demo
@@ -24,17 +24,18 @@ GPU_TABLES ?= work_dirs/gpu-check.md
 GPU_TESTS = tests/devices tests/ops
 GPU_TIMINGS = --amp --batch 2 8 --only pooling steps inference
 PRETEND = .venv/bin/python tests/devices/pretend.py
-NEEDS_GPU = $(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('This torch sees no CUDA device.')"
 
-gpu-check:
+needs-gpu:
+	@$(PYTHON) -c 'import torch; assert torch.cuda.is_available()' 2> /dev/null || \
+		{ echo '$(PYTHON) has no torch that sees a GPU. Name another with PYTHON=..., or run make gpu-rehearsal.'; exit 1; }
+
+gpu-check: needs-gpu
 	$(MAKE) -j 1 --keep-going gpu-tests gpu-timings
 
-gpu-tests:
-	@$(NEEDS_GPU)
+gpu-tests: needs-gpu
 	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q --tb=short -n $(GPU_WORKERS) --maxprocesses 12 --maxschedchunk 1 $(GPU_TESTS)
 
-gpu-timings:
-	@$(NEEDS_GPU)
+gpu-timings: needs-gpu
 	$(PYTHON) tools/benchmark.py $(GPU_TIMINGS) launches --triton --no-stock-parts --fit-steps 200 --repeats 6 --out $(GPU_TABLES)
 
 # gpu-check on the tests' pretend GPU, in miniature, without Triton and CUDA's profiler. Its times mean nothing.

@@ -6,6 +6,7 @@ A launch is an operation other than a view or an allocation; on a real GPU some 
 host blocking on the device. The weights are untrained, and the models are miniatures, which run the same operations.
 """
 
+import io
 import sys
 import tempfile
 import warnings
@@ -16,6 +17,7 @@ import mmdet_augfpn  # noqa: F401  # isort: skip  (first: under mmcv-lite, MMDet
 from devices.pretend import counts
 from mmengine import Config
 from mmengine.registry import init_default_scope
+from tqdm import tqdm
 
 from mmdet_augfpn.config import use_dataset
 from mmdet_augfpn.engine import with_amp
@@ -58,17 +60,16 @@ def launches_and_waits(cfg: Config) -> list[str]:
         counts.clear()
         step(batch)
         cells += [f'{counts["launches"]:,}', f'{counts["waits"]:,}']
-    print(cfg.model.type, *cells)  # as progress
     return cells
 
 
 def main() -> None:
     warnings.simplefilter('ignore')
     init_default_scope('mmdet')
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         write_scenes(Path(folder), train=2 * max(BATCH_SIZES), val=1)
         configs = {f'`{name}`': name for name in sys.argv[1:]} or CONFIGS
-        rows = [[label, *launches_and_waits(small_config(name, Path(folder)))] for label, name in configs.items()]
+        rows = [[label, *launches_and_waits(small_config(name, Path(folder)))] for label, name in tqdm(configs.items())]
     columns = [f'{what}, batch {size}' for size in BATCH_SIZES for what in ('Launches', 'Host waits')]
     print(markdown_table(['One AMP step: counts, not times', *columns], rows))
 

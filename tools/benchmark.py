@@ -31,22 +31,25 @@ USE_WEIGHTS = {'steps', 'inference', 'launches', *shipping.SECTIONS}
 
 def parse_args() -> Namespace:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument('--only', nargs='+', choices=sorted({*ON_ANY_DEVICE, *USE_WEIGHTS}), default=ON_ANY_DEVICE)
-    parser.add_argument('--model', default='r50', choices=['r50', 'mobilenetv2', 'mobilenetv2_quick'])
+    sections, usual = sorted({*ON_ANY_DEVICE, *USE_WEIGHTS}), f'default: {" ".join(ON_ANY_DEVICE)}'
+    parser.add_argument('--only', nargs='+', choices=sections, default=ON_ANY_DEVICE, help=usual)
+    parser.add_argument(
+        '--model', default='r50', choices=['r50', 'mobilenetv2', 'mobilenetv2_quick'], help='of the zoo'
+    )
     parser.add_argument('--data', type=Path, help="a COCO-format folder (default: generated scenes of COCO's sizes)")
     weights = parser.add_mutually_exclusive_group()
     weights.add_argument('--checkpoint', type=Path, help="trained weights, FPN's or AugFPN's, for typical proposals")
     weights.add_argument('--fit-steps', type=int, help='get such weights by training this long, without a download')
     parser.add_argument('--batch', type=int, nargs='+', default=[2], help='batch sizes in training')
-    parser.add_argument('--inference-batch', type=int, nargs='+', default=[1])
+    parser.add_argument('--inference-batch', type=int, nargs='+', default=[1], help='batch sizes in inference')
     parser.add_argument('--epoch-images', type=int, help='limit an epoch to this many images')
     parser.add_argument('--repeats', type=int, default=5, help='for detectors, the number of different batches')
     parser.add_argument('--amp', action='store_true', help='mixed precision, beside stock FPN in float32')
     parser.add_argument('--also', nargs='+', default=[], metavar='CONFIG', help='further detectors to time')
     parser.add_argument('--no-stock-parts', action='store_true', help='leave out the slowest contender')
-    parser.add_argument('--triton', action='store_true', help='also time ours without Triton pooling, and graphs')
+    parser.add_argument('--triton', action='store_true', help='add rows that show what Triton and CUDA graphs bring')
     parser.add_argument('--default-malloc', action='store_true', help='leave glibc as it is, for both sides')
-    parser.add_argument('--miniature', action='store_true', help='tiny sizes, to try the benchmark itself')
+    parser.add_argument('--miniature', action='store_true', help='tiny pooling and detectors, to try the benchmark')
     parser.add_argument('--out', type=Path, help='also write the tables to this file')
     return parser.parse_args()
 
@@ -54,6 +57,8 @@ def parse_args() -> Namespace:
 def report(args: Namespace, scratch: Path) -> Iterator[str]:
     """Paragraphs and tables, each as soon as it is measured."""
     yield f'{machine()}\n'
+    if args.miniature:
+        yield 'The pooling and the detectors are miniatures, so their times mean nothing.\n'
     if args.amp and device() == 'cpu' and not has_native_bfloat16():
         yield 'Torch finds no native bfloat16 on this CPU. The AMP rows time its emulation, which is slow.\n'
     cases = [pooling.MINIATURE] if args.miniature else pooling.CASES

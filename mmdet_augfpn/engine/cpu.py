@@ -38,7 +38,7 @@ def has_native_bfloat16() -> bool:
 
 def warn_if_amp_is_emulated(device: str) -> None:
     if device == 'cpu' and not has_native_bfloat16():
-        warnings.warn('Torch finds no bfloat16 in this CPU, so --amp can be ten times slower.', stacklevel=2)
+        warnings.warn('Torch finds no bfloat16 in this CPU, so mixed precision can be ten times slower.', stacklevel=2)
 
 
 def reuse_freed_memory() -> None:

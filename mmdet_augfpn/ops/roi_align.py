@@ -5,6 +5,7 @@ rows, its *taps*, and the taps of a bin are the outer product of taps along y an
 `taps.py` finds them and `bags.py` applies them, on any device. On a GPU, `kernels/roi_align.py` does both.
 """
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from math import prod
@@ -111,6 +112,8 @@ def _takes_the_kernel(maps: Sequence[Tensor], asked: bool | None) -> bool:
         obstacle = 'sums in float32, so it cannot pool float64 maps'
     elif torch.are_deterministic_algorithms_enabled() and any(level.requires_grad for level in maps):
         obstacle = 'uses atomic adds, so it cannot honour randomness.deterministic=True'
+    elif not maps[0].is_cuda and os.environ.get('TRITON_INTERPRET') != '1':
+        obstacle = 'needs a CUDA device; leave it unset'
     else:
         return kernels_can_serve(maps[0]) if asked is None else asked
     if asked:

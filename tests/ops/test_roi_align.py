@@ -79,6 +79,10 @@ def test_the_kernel_serves_by_default_unless_it_would_lose_precision_or_repeatab
     monkeypatch.setattr('mmdet_augfpn.ops.roi_align.kernels_can_serve', lambda x: True)
     monkeypatch.setitem(sys.modules, 'mmdet_augfpn.ops.kernels.roi_align', None)
     (maps, rois), (doubles, _) = inputs(), inputs(torch.float64)
+    monkeypatch.setenv('TRITON_INTERPRET', '0')
+    with pytest.raises(ValueError, match='needs a CUDA device'):
+        pyramid_roi_align(maps, rois, (1, 1), STRIDES, triton=True)
+    monkeypatch.setenv('TRITON_INTERPRET', '1')
     with pytest.raises(ImportError, match='kernels'):
         pyramid_roi_align(maps, rois, (1, 1), STRIDES)
     monkeypatch.setattr(torch, 'are_deterministic_algorithms_enabled', lambda: True)
