@@ -38,10 +38,10 @@ gpu-tests: needs-gpu
 gpu-timings: needs-gpu
 	$(PYTHON) tools/benchmark.py $(GPU_TIMINGS) launches --triton --no-stock-parts --fit-steps 200 --repeats 6 --out $(GPU_TABLES)
 
-# gpu-check on the tests' pretend GPU, in miniature, without Triton and CUDA's profiler. Its times mean nothing.
+# gpu-check on the tests' pretend GPU, in miniature, without Triton, graphs and CUDA's profiler. Its times mean nothing.
 # ONNX's exporter cannot run there, and the test of determinism starts a process, which would have no GPU.
 gpu-rehearsal: .venv/ready
-	$(PRETEND) pytest -q --tb=short -k 'not (triton or exports or same_bits)' $(GPU_TESTS)
+	$(PRETEND) pytest -q --tb=short -k 'not (triton or graphs or exports or same_bits)' $(GPU_TESTS)
 	$(PRETEND) tools.benchmark $(GPU_TIMINGS) --miniature --fit-steps 2 --repeats 1
 
 # --no-deps, because the lock has opencv-python-headless in place of opencv-python, which needs libGL.

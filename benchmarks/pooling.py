@@ -43,7 +43,7 @@ MINIATURE = Case(8, 4, 64, 96, bins=7, ratio=2)
 
 def run(cases: Sequence[Case], repeats: int, triton: bool, title: str) -> str:
     """In float32. Each side gets its maps, and its gradients, in the memory layout that its model has."""
-    kernels = {'Ours': None, 'Ours, no Triton': False} if triton else {'Ours': None}
+    kernels = {'Ours': False, 'Ours, Triton': True} if triton else {'Ours': False}
     rows = []
     for case, backward in product(cases, (False, True)):
         maps, rois = inputs(case)
@@ -73,7 +73,7 @@ def stock(case: Case, rois: Tensor, maps: list[Tensor]) -> list[Tensor]:
     return [torchvision.ops.roi_align(m, rois, case.bins, 1 / s, case.ratio, True) for m, s in zip(maps, STRIDES)]
 
 
-def ours(case: Case, rois: Tensor, maps: list[Tensor], triton: bool | None) -> list[Tensor]:
+def ours(case: Case, rois: Tensor, maps: list[Tensor], triton: bool) -> list[Tensor]:
     return [pyramid_roi_align(maps, rois, (case.bins, case.bins), STRIDES, sampling_ratio=case.ratio, triton=triton)]
 
 

@@ -1,6 +1,7 @@
 """Whole detectors: the time and the memory of a training step, and the time of inference."""
 
 import gc
+import os
 from collections.abc import Callable
 from itertools import cycle
 from unittest.mock import patch
@@ -9,12 +10,11 @@ import torch
 from mmengine import Config
 
 from mmdet_augfpn.engine import device, with_amp
-from mmdet_augfpn.models.fast import features
 from mmdet_augfpn.models.precision import keep_boxes_in_float32
 from mmdet_augfpn.ops import graphs
 from mmdet_augfpn.tables import markdown_table
 
-from .contenders import NO_GRAPHS, STOCK
+from .contenders import STOCK, SWITCHES
 from .timing import against_first, medians, number
 from .workload import Weights, batches, build_detector, training_step
 
@@ -79,11 +79,17 @@ def _table(title: str, times: dict[str, float], peaks: dict[str, str]) -> str:
 
 
 def _as_named(name: str, step: Callable) -> Callable:
-    def without_graphs(batch: dict) -> None:
-        with patch.object(features, 'MOST_PIXELS', 0):
-            step(batch)
+    switches = next((names for label, names in SWITCHES.items() if name in (label, _under_amp(label))), [])
 
-    return without_graphs if name.startswith(NO_GRAPHS) else step
+    def switched(batch: dict) -> None:
+        before = {switch: os.environ.get(switch, '') for switch in switches}
+        os.environ.update(dict.fromkeys(switches, '1'))
+        try:
+            step(batch)
+        finally:
+            os.environ.update(before)
+
+    return switched
 
 
 def _warm_up(step: Callable, data: list[dict]) -> None:

@@ -47,7 +47,7 @@ def parse_args() -> Namespace:
     parser.add_argument('--amp', action='store_true', help='mixed precision, beside stock FPN in float32')
     parser.add_argument('--also', nargs='+', default=[], metavar='CONFIG', help='further detectors to time')
     parser.add_argument('--no-stock-parts', action='store_true', help='leave out the slowest contender')
-    parser.add_argument('--triton', action='store_true', help='add rows that show what Triton and CUDA graphs bring')
+    parser.add_argument('--triton', action='store_true', help='also time ours with Triton and with CUDA graphs')
     parser.add_argument('--default-malloc', action='store_true', help='leave glibc as it is, for both sides')
     parser.add_argument('--miniature', action='store_true', help='tiny pooling and detectors, to try the benchmark')
     parser.add_argument('--out', type=Path, help='also write the tables to this file')

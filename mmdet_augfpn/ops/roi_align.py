@@ -40,7 +40,7 @@ def pyramid_roi_align(
         sampling_ratio: Samples per bin along each axis; 0 takes one per cell covered.
         aligned: Whether a cell's value lies at its centre.
         levels: (R, K) indices of the maps that each RoI is pooled from. By default, all L.
-        triton: Whether to use the Triton kernel. By default, wherever it can serve.
+        triton: Whether to use the Triton kernel. By default, as `AUGFPN_TRITON` says.
 
     Returns:
         (R, K, C, *output_size) in the maps' dtype, summed in at least float32. The memory order is

@@ -1,6 +1,7 @@
 """The method: who runs when, on what, and what the figures mean. No test here judges a speed."""
 
 import json
+import os
 import runpy
 import sys
 
@@ -43,8 +44,14 @@ def test_the_baseline_is_mmdetections_own_model(shapes):
     expected = use_dataset(load_config(FASTER), shapes).model
     expected.backbone.init_cfg = configs['AugFPN'].model.backbone.init_cfg
     assert next(iter(configs)) == STOCK and configs[STOCK].model == expected
-    told = [name for name, cfg in configs.items() if 'triton' in cfg.model.roi_head.bbox_roi_extractor]
-    assert told == ['AugFPN, no Triton pooling']
+    assert configs['AugFPN, Triton'].model == configs['AugFPN'].model
+
+
+def test_a_switch_is_on_only_while_its_contender_runs():
+    seen = []
+    for name in 'AugFPN, Triton and graphs', 'AugFPN, Triton', 'AugFPN':
+        steps._as_named(name, lambda batch: seen.append(os.environ.get('AUGFPN_CUDA_GRAPHS') == '1'))({})
+    assert seen == [True, False, False]
 
 
 def test_scenes_have_cocos_objects_in_images_of_several_shapes(tmp_path):

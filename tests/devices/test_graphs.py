@@ -17,6 +17,7 @@ pytestmark = [needs_cuda, pytest.mark.usefixtures('full_float32')]
 def replays(monkeypatch):
     """A list that grows with each replay. A call is captured the second time that it comes."""
     done, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setenv('AUGFPN_CUDA_GRAPHS', '1')
     monkeypatch.setattr(graphs, 'CALLS_BEFORE_CAPTURE', 1)
     monkeypatch.setattr(torch.cuda.CUDAGraph, 'replay', lambda graph: done.append(replay(graph)))
     return done
@@ -100,7 +101,7 @@ def test_a_graph_outlives_the_cache_of_constants():
 def test_batch_statistics_and_the_switch_keep_graphs_away(replays, monkeypatch):
     model, plain = twins()
     with monkeypatch.context() as patch:
-        patch.setenv('AUGFPN_CUDA_GRAPHS', '0')
+        patch.delenv('AUGFPN_CUDA_GRAPHS')
         for _ in range(3):
             check(model, plain, [images()])
     model.backbone.norm_eval = False

@@ -1,4 +1,4 @@
-"""The Triton pooling kernel, compiled, at the sizes of a real model."""
+"""The Triton kernels, compiled, at the sizes of a real model."""
 
 import pytest
 import torch
@@ -6,11 +6,11 @@ from devices.families import losses_and_gradients, needs_cuda, relative_errors, 
 from helpers import batch, build, close, random_boxes
 from torchvision.ops import roi_align
 
-from mmdet_augfpn.config.walking import sections
 from mmdet_augfpn.ops import pyramid_roi_align
+from mmdet_augfpn.ops.kernels import kernels_can_serve
 
 pytestmark = needs_cuda
-pytest.importorskip('triton', minversion='3.0')
+pytest.importorskip('triton', minversion='3.6')
 
 STRIDES, HEIGHT, WIDTH = (4, 8, 16, 32), 416, 672
 
@@ -33,13 +33,12 @@ def test_values_and_gradients_are_torchvisions(dtype, tolerance, ratio, channels
 
 
 @pytest.mark.usefixtures('full_float32')
-def test_mask_rcnn_has_the_same_losses_and_gradients_with_it():
+def test_mask_rcnn_has_the_same_losses_and_gradients_with_them(monkeypatch):
     data, results = batch(), []
-    for triton in (True, False):
+    for switch in '1', '0':
+        monkeypatch.setenv('AUGFPN_TRITON', switch)
+        assert kernels_can_serve(data[0].cuda()) == (switch == '1')
         cfg = without_sampling('mask')
-        for _, section in sections(cfg.model):
-            if section.get('type') == 'SoftRoIExtractor':
-                section['triton'] = triton
         torch.manual_seed(0)
         results.append(losses_and_gradients(build(cfg).cuda(), *data))
     (losses, gradients), (expected_losses, expected_gradients) = results

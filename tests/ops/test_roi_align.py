@@ -42,16 +42,16 @@ def check_against_torchvision(maps, rois, size, ratio, aligned, tolerance, **opt
         close(a.cpu().double(), b, tolerance)
 
 
-@pytest.mark.parametrize('device, triton', [('cpu', None), ('cuda', False), ('cuda', None)][: 2 * len(DEVICES) - 1])
+@pytest.mark.parametrize('device', DEVICES)
 @pytest.mark.parametrize('aligned', [True, False])
 @pytest.mark.parametrize('ratio', [0, 1, 2, 3])
 @pytest.mark.parametrize(
     'dtype, tolerance', [(torch.float64, 1e-9), (torch.float32, 1e-4), (torch.float16, 1e-3), (torch.bfloat16, 8e-3)]
 )
-def test_values_and_gradients_are_torchvisions(device, triton, aligned, ratio, dtype, tolerance):
+def test_values_and_gradients_are_torchvisions(device, aligned, ratio, dtype, tolerance):
     maps, rois = inputs(dtype, device=device)
     rois = rois if ratio or not aligned else rois[:-1]  # torchvision allocates a negative count for that one
-    check_against_torchvision(maps, rois, (7, 5), ratio, aligned, tolerance, triton=triton)
+    check_against_torchvision(maps, rois, (7, 5), ratio, aligned, tolerance)
 
 
 @needs_triton
@@ -75,7 +75,7 @@ def test_triton_reads_chosen_levels_and_gives_nan_for_an_image_or_a_level_that_d
     torch.testing.assert_close(pooled, expected, equal_nan=True)
 
 
-def test_the_kernel_serves_by_default_unless_it_would_lose_precision_or_repeatability(monkeypatch):
+def test_the_kernel_serves_when_switched_on_unless_it_would_lose_precision_or_repeatability(monkeypatch):
     monkeypatch.setattr('mmdet_augfpn.ops.roi_align.kernels_can_serve', lambda x: True)
     monkeypatch.setitem(sys.modules, 'mmdet_augfpn.ops.kernels.roi_align', None)
     (maps, rois), (doubles, _) = inputs(), inputs(torch.float64)

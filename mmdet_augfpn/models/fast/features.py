@@ -12,7 +12,6 @@ from mmengine.dist import is_distributed
 from torch import Tensor, nn
 
 from ...ops import Graphs
-from ...ops.kernels import kernels_can_serve
 from ..necks import AugFPN
 from ..necks.pyramid import Pyramid, forward_channels_last, laterals_of, may_run_channels_last
 from ..shortcuts import uses_batch_statistics
@@ -39,10 +38,9 @@ def channels_last_features(detector: BaseDetector, images: Tensor) -> tuple[Tens
     backbone = detector.backbone
     if not (isinstance(backbone, BACKBONES) and type(backbone) in BACKBONES and backbone.may_fold(images)):
         return _through_neck(neck, backbone(images))
-    trunk = _Trunk([backbone, neck])
-    if not _gains_from_graphs(trunk, images):
+    if not _may_replay(images) or uses_batch_statistics(backbone) or uses_batch_statistics(neck):
         return _through_neck(neck, backbone.forward_channels_last(images))
-    maps = _graphs.setdefault(detector, Graphs())(trunk, images)
+    maps = _graphs.setdefault(detector, Graphs())(_Trunk([backbone, neck]), images)
     if isinstance(neck, AugFPN) and neck.training:
         count = len(maps) - len(neck.lateral_convs)
         return Pyramid(maps[:count], laterals=maps[count:])
@@ -62,13 +60,13 @@ def _through_neck(neck: nn.Module, maps: Sequence[Tensor]) -> tuple[Tensor, ...]
     return forward_channels_last(neck, unwrap(type(neck).forward), maps)  # without `runs_channels_last`
 
 
-def _gains_from_graphs(trunk: nn.Module, images: Tensor) -> bool:
+def _may_replay(images: Tensor) -> bool:
     """Several processes gain more from exchanging each layer's gradients while the next are computed."""
-    if not kernels_can_serve(images) or os.environ.get('AUGFPN_CUDA_GRAPHS') == '0':
+    if not images.is_cuda or os.environ.get('AUGFPN_CUDA_GRAPHS') != '1':
         return False
     is_on_default_stream = torch.cuda.current_stream(images.device) == torch.cuda.default_stream(images.device)
     is_plain = is_on_default_stream and not images.requires_grad and not is_distributed()
-    return is_plain and images[:, 0].numel() <= MOST_PIXELS and not uses_batch_statistics(trunk)
+    return is_plain and images[:, 0].numel() <= MOST_PIXELS
 
 
 def _extracts_as_stock(detector: BaseDetector) -> bool:

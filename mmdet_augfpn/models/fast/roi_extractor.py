@@ -20,7 +20,7 @@ class FastRoIExtractor(SingleRoIExtractor):
     With pooling other than average RoIAlign, or a hook on its layers, it runs the stock code.
 
     Args:
-        triton: Whether to pool with the Triton kernel. By default, wherever it can serve.
+        triton: Whether to pool with the Triton kernel. By default, as `AUGFPN_TRITON` says.
     """
 
     has_float32_boxes = True

@@ -48,7 +48,7 @@ class SoftRoIExtractor(GatesStartFromFPN, FusingRoIExtractor):
     Args:
         fusion: 'asf' is the paper's; 'max' (as in PANet) and 'sum' are its baselines.
         start_as_fpn: Start the gates at FPN's one-hot choice by size, instead of near 1/2. Only 'asf' has gates.
-        triton: Whether to pool with the Triton kernel. By default, wherever it can serve.
+        triton: Whether to pool with the Triton kernel. By default, as `AUGFPN_TRITON` says.
     """
 
     def __init__(

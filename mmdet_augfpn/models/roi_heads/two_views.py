@@ -36,7 +36,7 @@ class TwoViewRoIExtractor(FusingRoIExtractor):
         gate_channels: The width of ASF's hidden layer.
         fusion: 'max' and 'sum' reduce the two views as they are, without the convolution or the gates.
         start_as_fpn: False leaves the convolution and the gates random.
-        triton: Whether to pool with the Triton kernel. By default, wherever it can serve.
+        triton: Whether to pool with the Triton kernel. By default, as `AUGFPN_TRITON` says.
     """
 
     def __init__(

@@ -14,7 +14,7 @@ OLDEST_TRITON, OLDEST_CARD = '3.6', 80
 
 
 def kernels_can_serve(x: Tensor) -> bool:
-    is_wanted = os.environ.get('AUGFPN_KERNELS') == '1'
+    is_wanted = os.environ.get('AUGFPN_TRITON') == '1'
     return is_wanted and x.is_cuda and not is_being_traced() and _triton_runs_on(x.device)
 
 
