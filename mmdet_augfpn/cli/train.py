@@ -15,8 +15,8 @@ from ..engine.training import Origin
 from .common import add_backbone, add_config, add_run, begin_run, with_chosen_backbone
 from .sizing import add_sizing, keys_set, sized_on_data
 
-RECIPES = dict(cpu='faster_rcnn_fpn_mobilenetv2_quick', cuda='faster_rcnn_fpn_r50_quick')
-"""With FPN, since on small data AugFPN has not paid for its time. See docs/results.md."""
+RECIPES = dict(cpu='faster_rcnn_augfpn_mobilenetv2_quick', cuda='faster_rcnn_fpn_r50_quick')
+"""On a CPU, the best in equal time (docs/results.md). For a GPU, the only one that has been trained."""
 
 
 def add_arguments(parser: ArgumentParser) -> None:

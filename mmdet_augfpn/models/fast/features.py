@@ -22,7 +22,7 @@ BACKBONES = (FastMobileNetV2, FastResNet, FastResNeXt)
 NECKS = (AugFPN, FastFPN, FastYOLOV3Neck)
 """Their subclasses do not count: those may have a `forward` of their own."""
 MOST_PIXELS = 3_000_000
-"""In a batch that CUDA graphs replay. With more, the GPU is the slower side, and graphs would only take memory."""
+"""In a batch that CUDA graphs replay. It is an estimate of where the GPU, and not the host, sets the pace."""
 
 _graphs: WeakKeyDictionary[nn.Module, Graphs] = WeakKeyDictionary()
 
