@@ -80,10 +80,11 @@ def _table(title: str, times: dict[str, float], peaks: dict[str, str]) -> str:
 
 def _as_named(name: str, step: Callable) -> Callable:
     switches = next((names for label, names in SWITCHES.items() if name in (label, _under_amp(label))), [])
+    wanted = {switch: str(int(switch in switches)) for names in SWITCHES.values() for switch in names}
 
     def switched(batch: dict) -> None:
-        before = {switch: os.environ.get(switch, '') for switch in switches}
-        os.environ.update(dict.fromkeys(switches, '1'))
+        before = {switch: os.environ.get(switch, '') for switch in wanted}
+        os.environ.update(wanted)
         try:
             step(batch)
         finally:

@@ -14,16 +14,18 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # benchmarks/ is not installed
 
 import mmdet_augfpn  # noqa: F401  # isort: skip  (first: under mmcv-lite, MMDetection does not import without it)
+import torch
 from mmengine import Config
 from mmengine.registry import init_default_scope
 
 from benchmarks import cross_grid, epochs, label_files, launches, pooling, shipping, steps, workload
-from benchmarks.contenders import PLAIN, STOCK, contenders
+from benchmarks.contenders import PLAIN, STOCK, SWITCHES, contenders
 from benchmarks.miniature import miniature
 from benchmarks.scenes import write_scenes
 from benchmarks.timing import machine
 from mmdet_augfpn.engine import device, read_checkpoint, with_amp
 from mmdet_augfpn.engine.cpu import has_native_bfloat16, reuse_freed_memory
+from mmdet_augfpn.ops.kernels import triton_runs_on
 
 ON_ANY_DEVICE = ('pooling', 'cross-grid', 'data', 'labels', 'steps', 'inference', 'epochs')
 USE_WEIGHTS = {'steps', 'inference', 'launches', *shipping.SECTIONS}
@@ -61,6 +63,9 @@ def report(args: Namespace, scratch: Path) -> Iterator[str]:
         yield 'The pooling and the detectors are miniatures, so their times mean nothing.\n'
     if args.amp and device() == 'cpu' and not has_native_bfloat16():
         yield 'Torch finds no native bfloat16 on this CPU. The AMP rows time its emulation, which is slow.\n'
+    if args.triton and not triton_runs_on(torch.device(device())):
+        args.triton = False
+        yield 'Our Triton kernels cannot run here, so their rows are left out.\n'
     cases = [pooling.MINIATURE] if args.miniature else pooling.CASES
     time_pooling = partial(pooling.run, cases, args.repeats, args.triton)
     if 'pooling' in args.only:  # first, since glibc cannot be set back
@@ -92,7 +97,8 @@ def report(args: Namespace, scratch: Path) -> Iterator[str]:
 def detectors(args: Namespace, configs: dict[str, Config]) -> Iterator[str]:
     as_trained = {name: with_amp(cfg) for name, cfg in configs.items()} if args.amp else configs
     if 'epochs' in args.only:
-        yield from (epochs.run(as_trained, size, args.epoch_images) for size in args.batch)
+        unswitched = {name: cfg for name, cfg in as_trained.items() if name not in SWITCHES}
+        yield from (epochs.run(unswitched, size, args.epoch_images) for size in args.batch)
     if USE_WEIGHTS.isdisjoint(args.only):
         return
     weights, origin = shared_weights(args, configs[STOCK])

@@ -47,7 +47,8 @@ def test_the_baseline_is_mmdetections_own_model(shapes):
     assert configs['AugFPN, Triton'].model == configs['AugFPN'].model
 
 
-def test_a_switch_is_on_only_while_its_contender_runs():
+def test_a_switch_is_on_only_while_its_contender_runs(monkeypatch):
+    monkeypatch.setenv('AUGFPN_CUDA_GRAPHS', '1')
     seen = []
     for name in 'AugFPN, Triton and graphs', 'AugFPN, Triton', 'AugFPN':
         steps._as_named(name, lambda batch: seen.append(os.environ.get('AUGFPN_CUDA_GRAPHS') == '1'))({})

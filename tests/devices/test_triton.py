@@ -2,15 +2,14 @@
 
 import pytest
 import torch
-from devices.families import losses_and_gradients, needs_cuda, relative_errors, without_sampling
+from devices.families import losses_and_gradients, relative_errors, without_sampling
 from helpers import batch, build, close, random_boxes
 from torchvision.ops import roi_align
 
 from mmdet_augfpn.ops import pyramid_roi_align
-from mmdet_augfpn.ops.kernels import kernels_can_serve
+from mmdet_augfpn.ops.kernels import kernels_can_serve, triton_runs_on
 
-pytestmark = needs_cuda
-pytest.importorskip('triton', minversion='3.6')
+pytestmark = pytest.mark.skipif(not triton_runs_on(torch.device('cuda')), reason='needs a GPU that Triton can use')
 
 STRIDES, HEIGHT, WIDTH = (4, 8, 16, 32), 416, 672
 

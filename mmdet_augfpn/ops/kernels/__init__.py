@@ -15,11 +15,11 @@ OLDEST_TRITON, OLDEST_CARD = '3.6', 80
 
 def kernels_can_serve(x: Tensor) -> bool:
     is_wanted = os.environ.get('AUGFPN_TRITON') == '1'
-    return is_wanted and x.is_cuda and not is_being_traced() and _triton_runs_on(x.device)
+    return is_wanted and x.is_cuda and not is_being_traced() and triton_runs_on(x.device)
 
 
 @cache
-def _triton_runs_on(device: torch.device) -> bool:
+def triton_runs_on(device: torch.device) -> bool:
     try:
         import triton
 
